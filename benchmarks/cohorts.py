@@ -8,11 +8,10 @@ from senesce.schemas.fields import BLOOD, FIELDS, NMR
 
 _LEFT_OUT = ("direct_bilirubin", "lipoprotein_a", "oestradiol", "rheumatoid_factor")
 MARKERS = tuple(name for name in BLOOD if name not in _LEFT_OUT)
-SURVIVAL_COLUMNS = ("age", "male", *MARKERS)
 
 
 def survival_cohort(rows: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Complete rows of `SURVIVAL_COLUMNS`, logs applied, and a survival target in days."""
+    """Complete rows of age, sex and `MARKERS`, logs applied, and a survival target in days."""
     people = simulate_cohort(2 * rows + 100, seed, nmr_share=0).drop_nulls(MARKERS).head(rows)
     markers = (pl.col(name).log() if FIELDS[name].log else pl.col(name) for name in MARKERS)
     X = people.select("age", pl.col("sex") == "male", *markers).cast(pl.Float64).to_numpy(order="c")

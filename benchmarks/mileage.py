@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.cohorts import metabolite_cohort
 from benchmarks.harness import CORES, in_fresh_process, peak_gigabytes, timed
 from senesce.models.parallel import single_threaded_blas
-from senesce.models.regressors.names import ALGORITHM_NAMES
+from senesce.models.regressors.algorithms import ALGORITHMS
 from senesce.models.regressors.nested import assign_folds, nested_cross_validation
 
 ROWS, FOLDS = 101_359, 10
@@ -22,7 +22,7 @@ ORDER = (
 )  # fmt: skip
 
 
-def run(scale: float = 1.0, algorithms: Sequence[str] = ALGORITHM_NAMES) -> Iterator[str]:
+def run(scale: float = 1.0, algorithms: Sequence[str] = tuple(ALGORITHMS)) -> Iterator[str]:
     rows, total = max(500, round(ROWS * scale)), 0.0
     # The folds and the final fit each take one core, so they run in this many rounds.
     rounds = math.ceil((FOLDS + 1) / CORES)

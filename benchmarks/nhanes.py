@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from senesce.models.cox.outcome import survival_target
-from senesce.schemas.fields import BY_UKB_ID, COUNTRY_OF_CENTRE
+from senesce.schemas.codings import COUNTRY_OF_CENTRE
+from senesce.schemas.fields import BY_UKB_ID
 
 EXTRACT = Path(__file__).parents[2] / "shared" / "data" / "nhanes_extract.csv.gz"
 CENSOR_DATE = date(2019, 12, 31)

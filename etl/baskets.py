@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from duckdb import DuckDBPyConnection
 
+from senesce.etl.findings import SMALLEST_COHORT
 from senesce.etl.overlay import Layer, by_table, columns_of, ids_of, overlay
 from senesce.schemas.checks import refusal
 from senesce.warehouse.sql import literal
@@ -13,7 +14,6 @@ _IDENTITY = ("sex", "birth_year", "age_at_recruitment")
 # Strangers differ in sex half the time; corrections to a real cohort are far rarer.
 _STRANGERS_SHARE = 0.2
 _FEWEST_STRANGERS = 3
-_EVERYONE = 10
 
 
 def require_same_people(
@@ -49,7 +49,7 @@ def require_known_dead(
     cohort = ids_of([layer for layer in (*held, *new) if layer.table != "deaths"])
     for layer in (layer for layer in new if layer.table == "deaths"):
         ((is_foreign,),) = connection.sql(f"""
-            SELECT (SELECT count(*) FROM {layer.sql}) >= {_EVERYONE} AND EXISTS {cohort}
+            SELECT (SELECT count(*) FROM {layer.sql}) >= {SMALLEST_COHORT} AND EXISTS {cohort}
                 AND NOT EXISTS (FROM {layer.sql} SEMI JOIN {cohort} USING (eid))""").fetchall()
         if is_foreign:
             raise refusal(
@@ -58,6 +58,23 @@ def require_known_dead(
                 "Ids differ between UK Biobank applications: use this application's death table.",
                 "died_on",
             )
+
+
+def require_one_kind(
+    connection: DuckDBPyConnection, layers: Sequence[Layer], simulated: Sequence[Layer]
+) -> None:
+    """Invented people must not train, or be counted in, a real cohort's models.
+
+    Any file may add fields to them, since that brings in nobody real.
+    """
+    others = [layer for layer in layers if layer.table != "deaths" and layer not in simulated]
+    query = f"SELECT 1 FROM {ids_of(others)} ANTI JOIN {ids_of(simulated)} USING (eid) LIMIT 1"
+    if simulated and connection.sql(query).fetchall():
+        raise refusal(
+            "simulated",
+            "The load was refused: it would put simulated people and others in one warehouse. Name "
+            "another with --warehouse, or take the earlier files back with `senesce unload`.",
+        )
 
 
 def reconciled(

@@ -19,9 +19,9 @@ from senesce.etl.dialect import (
     write_tidy,
 )
 from senesce.etl.numbers import BLANKS
-from senesce.etl.query import Batches, DuckDBError, Request, Result, path_literal, query
+from senesce.etl.query import Batches, DuckDBError, Request, Result, query
 from senesce.schemas.checks import Check, RefusedError, refusal
-from senesce.warehouse.sql import literal
+from senesce.warehouse.sql import literal, path_literal
 
 
 class DelimitedText:
@@ -111,7 +111,7 @@ class DelimitedText:
             settings = ", ".join(f"{name}={value}" for name, value in options.items())
             columns = ", ".join(f"c{place}" for place in request.places)
             source = f"read_csv({path_literal(file)}, {settings})"
-            yield from query(f"SELECT {columns} FROM {source}", request)
+            yield from query(f"SELECT {columns} FROM {source}", [file], request)
 
 
 def _malformed(fault: str) -> RefusedError:

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from senesce.etl.extract import FieldProfile
+from senesce.etl.findings import FieldProfile
 from senesce.schemas.checks import Check, RefusedError
 from senesce.schemas.fields import FIELDS
 from senesce.schemas.units import COHORT_SIZE, likely_unit, plausible_median

@@ -21,8 +21,7 @@ from senesce.etl.values import Cells, as_text, is_filled, simplified
 from senesce.schemas.checks import Check, refusal
 from senesce.schemas.codings import LIMIT_CODES
 from senesce.schemas.fields import FIELDS
-
-__all__ = ["Extract", "FieldProfile", "Part", "ReadOptions", "read_extract"]
+from senesce.schemas.wording import first_few
 
 _PLACE = {name: place for place, name in enumerate(FIELDS)}
 _COLUMNS_NAMED = 12
@@ -81,7 +80,7 @@ def read_extract(path: Path, folder: Path, options: ReadOptions | None = None) -
 
 
 def _header_check(read: int, left_out: list[str]) -> Check:
-    names = ", ".join(left_out[:_COLUMNS_NAMED]) + ", ..." * (len(left_out) > _COLUMNS_NAMED)
+    names = first_few(left_out, _COLUMNS_NAMED)
     detail = f"columns read; {len(left_out):,} not read: {names}" if left_out else "columns read"
     return Check("header", count=read, detail=detail)
 

@@ -13,7 +13,7 @@ from senesce.schemas.checks import Check, RefusedError, refusal
 from senesce.schemas.codings import BEYOND_ASSAY, LIMIT_CODES
 
 # Among fewer people, all may have died, or left a question blank, by chance.
-_SMALLEST_COHORT = 10
+SMALLEST_COHORT = 10
 _REMARKS = {
     "impossible": "values that no living person has; now missing",
     "unreadable": "cells that are not numbers; now missing",
@@ -87,17 +87,12 @@ class Findings:
 
     def require_sound_export(self, people: int) -> None:
         """The platform's two traps."""
-        if people < _SMALLEST_COHORT:
+        if people < SMALLEST_COHORT:
             return
         deaths, sex = self._tallies.get(("died_on", 0)), self._tallies.get(("sex", 0))
         has_markers = any(column.field.is_marker for column in self._columns.values())
         if deaths and has_markers and deaths.present == deaths.rows:
-            raise refusal(
-                "survivors",
-                "Everyone in it has died. dx extract_dataset makes an inner join, so asking for a "
-                "field of the death table drops the living. Export the death table on its own.",
-                "died_on",
-            )
+            raise no_survivors("Everyone in it")
         if sex and not sex.present:
             raise refusal(
                 "coded_values",
@@ -105,6 +100,15 @@ class Findings:
                 "Export again with RAW or REPLACE, or remove the column.",
                 "sex",
             )
+
+
+def no_survivors(who: str) -> RefusedError:
+    return refusal(
+        "survivors",
+        f"{who} has died. dx extract_dataset makes an inner join, so asking for a field of the "
+        "death table drops the living. Export the death table on its own.",
+        "died_on",
+    )
 
 
 def unknown_value(column: Column, row: int) -> RefusedError:

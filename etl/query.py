@@ -1,6 +1,5 @@
 """Raw cells from DuckDB, with no guessed types, no extensions and no row quoted in an error."""
 
-import glob
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,12 +8,14 @@ from typing import Any, NamedTuple, TypeVar
 import duckdb
 import polars as pl
 
-from senesce.warehouse.sql import literal
+from senesce.warehouse.sql import connect
 
 Result = TypeVar("Result")
 Batches = Iterator[pl.DataFrame]
 
 _BATCH_CELLS = 16_000_000
+# Smaller files are read at once, which spares a single person's score the import of pyarrow.
+_SMALL_BYTES = 500_000
 
 
 class Request(NamedTuple):
@@ -23,7 +24,7 @@ class Request(NamedTuple):
     places: Sequence[int]
     numeric: Collection[int] = ()
     decimal_comma: bool = False
-    folder: Path | None = None  # for temporary files; given one, batches are of bounded size
+    folder: Path | None = None  # for temporary files
 
 
 class DuckDBError(Exception):
@@ -34,17 +35,12 @@ class DuckDBError(Exception):
         self.text = text
 
 
-def query(sql: str, request: Request) -> Batches:
-    config: dict[str, Any] = {
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "temp_directory": str(request.folder / "spill") if request.folder else "",
-        "threads": pl.thread_pool_size(),
-    }
+def query(sql: str, files: Iterable[Path], request: Request) -> Batches:
+    """`files` are those that `sql` reads."""
     try:
-        with duckdb.connect(config=config) as connection:
-            connection.execute("SET enable_progress_bar = false")
-            if request.folder is None:
+        with connect(request.folder and request.folder / "spill") as connection:
+            connection.execute(f"SET threads = {pl.thread_pool_size()}")
+            if sum(file.stat().st_size for file in files) < _SMALL_BYTES:
                 yield pl.DataFrame(connection.sql(sql))
                 return
             rows = min(_BATCH_CELLS // len(request.places), 500_000)
@@ -71,7 +67,3 @@ def _gathered(pieces: Iterable[Any], rows: int) -> Batches:
             waiting, count = [], 0
     if count:
         yield pl.DataFrame(pa.Table.from_batches(waiting).combine_chunks())
-
-
-def path_literal(path: Path) -> str:
-    return literal(glob.escape(str(path.resolve())))

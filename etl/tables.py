@@ -13,8 +13,10 @@ from senesce.etl.dialect import (
     IsKnown,
     find_header,
 )
-from senesce.etl.query import Batches, DuckDBError, Request, Result, path_literal, query
+from senesce.etl.query import Batches, DuckDBError, Request, Result, query
+from senesce.etl.sources import files_of
 from senesce.schemas.checks import Check, RefusedError, refusal
+from senesce.warehouse.sql import path_literal, scan_parquet
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -87,10 +89,11 @@ def _packed(cell: Any) -> str:
 class _Parquet:
     def __init__(self, files: list[Path]) -> None:
         self.warnings: list[Check] = []
+        self._files = files
         paths = ", ".join(map(path_literal, files))
         self._source = f"read_parquet([{paths}], hive_partitioning=false)"
         try:
-            self.headers = pl.scan_parquet(files[0].resolve(), glob=False).collect_schema().names()
+            self.headers = scan_parquet(files[0]).collect_schema().names()
         except pl.exceptions.PolarsError:
             raise self._damaged() from None
 
@@ -100,7 +103,7 @@ class _Parquet:
     def read(self, request: Request, consume: Callable[[Batches], Result]) -> Result:
         columns = ", ".join(f"#{place + 1} AS c{place}" for place in request.places)
         try:
-            return consume(query(f"SELECT {columns} FROM {self._source}", request))
+            return consume(query(f"SELECT {columns} FROM {self._source}", self._files, request))
         except DuckDBError:
             pass
         raise self._damaged()
@@ -114,7 +117,7 @@ class _Parquet:
 
 
 def _parts(folder: Path) -> list[Path]:
-    parts = sorted(file for file in folder.glob("part*") if file.is_file() and file.stat().st_size)
+    parts = [file for file in files_of(folder) if file.stat().st_size]
     if not parts:
         raise refusal("format", "It is a folder with no part files from Spark. Name a file.")
     return parts

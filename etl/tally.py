@@ -8,12 +8,11 @@ from senesce.etl.header import Column
 from senesce.etl.values import Cells
 from senesce.schemas.checks import RefusedError, refusal
 from senesce.schemas.fields import Conversion
+from senesce.schemas.privacy import SMALLEST_GROUP
 from senesce.schemas.units import COHORT_SIZE, likely_unit, plausible_median
 
 # Up to this many values the median is exact; beyond, it is that of evenly spaced ones.
 MEDIAN_SAMPLE = 20_000
-# The median of fewer values says too much about one person.
-SMALLEST_GROUP = 5
 
 
 class Tally:

@@ -11,6 +11,7 @@ from senesce.features.transforms import Transform, fit_transform
 from senesce.schemas.checks import Check
 from senesce.schemas.errors import InputError, NotPossibleError
 from senesce.schemas.frames import check, feature_schema
+from senesce.schemas.privacy import SMALLEST_GROUP
 from senesce.schemas.settings import FeatureSetSettings
 from senesce.schemas.units import DAYS_A_YEAR
 
@@ -160,7 +161,7 @@ def _counts(people: pl.DataFrame, reasons: list[str]) -> pl.DataFrame:
         )
     )
     # The mean of a few people is as good as their own values.
-    few = pl.col("people") < 5
+    few = pl.col("people") < SMALLEST_GROUP
     return (
         steps.join(counts, "reason", "left")
         .with_columns(pl.when(~few).then(pl.col("mean_age", "male_share", "deaths")))

@@ -7,13 +7,12 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from senesce.schemas.codings import ABOVE_ASSAY_RANGE, BELOW_ASSAY_RANGE
 from senesce.schemas.fields import FIELDS
 
 AGE, MALE, FIRST_MARKER = 0, 1, 2
 """Every matrix holds age, sex and then the markers."""
 
-# UK Biobank's reportability codes for a result that the assay could not reach.
-BELOW_ASSAY_RANGE, ABOVE_ASSAY_RANGE = (2, 4), (3, 5)
 _SDS_IN_4_IQRS = 5.4
 
 

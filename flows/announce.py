@@ -7,10 +7,9 @@ from typing import Any
 from prefect.artifacts import create_table_artifact
 from prefect.events import emit_event
 
+from senesce.schemas.privacy import SMALLEST_GROUP
 from senesce.warehouse.registry import Version
 from senesce.warehouse.store import Warehouse
-
-_FEWEST_PEOPLE = 5
 
 
 def emit(what: str, kind: str, name: str, warehouse: Warehouse, **payload: Any) -> None:
@@ -49,6 +48,6 @@ def leave_metrics(warehouse: Warehouse, version: Version) -> None:
             """SELECT split, subgroup, metric, round(value, 4) AS value,
                 round(ci_low, 4) AS ci_low, round(ci_high, 4) AS ci_high, n
             FROM model_metrics WHERE clock = ? AND version = ? AND n >= ? ORDER BY rowid""",
-            [*version.key, _FEWEST_PEOPLE],
+            [*version.key, SMALLEST_GROUP],
         )
     leave_table(f"metrics-{version.clock}", f"The accuracy of {version}", rows)

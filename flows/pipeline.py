@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from senesce.features.sets import FEATURE_SETS, FeatureSet
+from senesce.features.sets import FeatureSet
 from senesce.flows.announce import emit, leave_metrics, leave_validation
 from senesce.flows.cluster import local_map, training_map
 from senesce.flows.progress import say
@@ -19,9 +19,7 @@ from senesce.schemas.settings import Settings, load_settings
 from senesce.steps import materialize as materializing
 from senesce.steps import score as scoring
 from senesce.steps import train as training
-from senesce.steps.refresh import feature_sets_to_keep
-from senesce.warehouse.catalog import Snapshot
-from senesce.warehouse.registry import Version
+from senesce.steps.due import feature_sets_due, is_training_due, known_version
 from senesce.warehouse.store import Warehouse
 from senesce.warehouse.upkeep import verify
 
@@ -89,7 +87,7 @@ def ingest(settings: Settings | None = None, paths: list[Path] | None = None) ->
 def validate(settings: Settings | None = None, profile: Path | None = None) -> list[str]:
     """Checks the profile that a load has staged; or else, every stored file and reference."""
     if profile:
-        from senesce.steps.ingest import validate_staged
+        from senesce.etl.expectations import validate_staged
 
         validate_staged(profile)
         return []
@@ -114,7 +112,7 @@ def materialize(settings: Settings | None = None, also: list[str] | None = None)
                 events.append(made.feature_version)
 
     with recorded(warehouse) as events:
-        for feature_set in _feature_sets_due(settings, also or []):
+        for feature_set in feature_sets_due(settings, also or []):
             run_step(f"materialize {feature_set.name}", partial(attempt, feature_set))
     return events
 
@@ -131,7 +129,7 @@ def train(settings: Settings | None = None, clocks: list[str] | None = None) -> 
 
     def bring_up_to_date(clock: Clock) -> None:
         with warehouse.snapshot() as snapshot:
-            version, is_new = _known_version(snapshot, clock, settings), False
+            version, is_new = known_version(snapshot, clock, settings), False
         if not version:
             registered = run_step(f"train {clock.name}", partial(fit, clock))
             version, is_new = registered.version, registered.is_new
@@ -179,43 +177,11 @@ def score_if_due(settings: Settings) -> None:
         score(settings)
 
 
-def is_training_due(settings: Settings, clocks: list[str]) -> bool:
-    chosen = clocks_named(clocks or settings.clocks)
-    if _feature_sets_due(settings, [clock.feature_set for clock in chosen]):
-        return True
-    with Warehouse(settings.warehouse).snapshot() as snapshot:
-        for clock in chosen:
-            with suppress(NotPossibleError):
-                if not _known_version(snapshot, clock, settings):
-                    return True
-    return False
-
-
-def _known_version(snapshot: Snapshot, clock: Clock, settings: Settings) -> Version | None:
-    """Raises the feature set's own reason, where it could not be made."""
-    materializing.known_version(snapshot, FEATURE_SETS[clock.feature_set], settings)
-    return training.known_outcome(snapshot, clock, settings)
-
-
 def _materialize_if_due(settings: Settings, also: list[str]) -> None:
-    if _feature_sets_due(settings, also):
+    if feature_sets_due(settings, also):
         materialize(settings, also)
-
-
-def _feature_sets_due(settings: Settings, also: list[str]) -> list[FeatureSet]:
-    if unknown := set(also) - set(FEATURE_SETS):
-        raise InputError(
-            f"There is no feature set {min(unknown)!r}: use {', '.join(FEATURE_SETS)}."
-        )
-    warehouse, due = Warehouse(settings.warehouse), []
-    with warehouse.snapshot() as snapshot:
-        for feature_set in feature_sets_to_keep(warehouse, also):
-            with suppress(NotPossibleError):
-                if not materializing.known_version(snapshot, feature_set, settings):
-                    due.append(feature_set)
-    return due
 
 
 def _last_load(warehouse: Warehouse) -> int:
     with warehouse.snapshot() as snapshot:
-        return snapshot.value("SELECT coalesce(max(load_id), 0) FROM loads")
+        return snapshot.last_load()

@@ -20,7 +20,7 @@ from senesce.flows.update import update
 from senesce.models.clocks.registry import clocks_named
 from senesce.schemas.errors import InputError
 from senesce.schemas.settings import ScheduleSettings, Settings
-from senesce.steps.inbox import WITHDRAWALS, inbox_folder
+from senesce.steps.arrivals import WITHDRAWALS, inbox_folder
 from senesce.warehouse.catalog import digest
 from senesce.warehouse.store import Warehouse
 

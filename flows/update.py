@@ -14,8 +14,10 @@ from senesce.flows.tasks import FAULTS, guarded_flow, recorded, run_step
 from senesce.schemas.errors import InputError, UnexpectedError
 from senesce.schemas.settings import Settings, load_settings
 from senesce.steps import verdicts
+from senesce.steps.arrivals import WITHDRAWALS, Arrival, inbox_folder
+from senesce.steps.due import is_training_due
 from senesce.steps.guard import guarded
-from senesce.steps.inbox import WITHDRAWALS, Arrival, Inbox, inbox_folder, only_run
+from senesce.steps.inbox import Inbox, only_run
 from senesce.warehouse.registry import Version
 from senesce.warehouse.store import Warehouse
 
@@ -122,7 +124,7 @@ class _Update:
             self._inbox.remember_settings()
 
     def _train(self) -> None:
-        if pipeline.is_training_due(self._settings, []):
+        if is_training_due(self._settings, []):
             pipeline.train(self._settings)
 
     def _gate_all(self) -> None:

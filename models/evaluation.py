@@ -12,10 +12,9 @@ from senesce.models.cox.concordance import Estimate, concordance
 from senesce.models.cox.outcome import survival_target
 from senesce.models.cox.regression import baseline_cumulative_hazard, fit_cox
 from senesce.models.scoring import score
+from senesce.schemas.privacy import SMALLEST_GROUP
 
 HORIZON_YEARS = (5, 10)
-# An estimate from fewer deaths than this is reported as not available.
-MIN_DEATHS = 5
 NOT_AVAILABLE = Estimate(np.nan, np.nan)
 SUBGROUPS = {"all": pl.lit(True), "female": pl.col.sex == "female", "male": pl.col.sex == "male"}
 
@@ -25,7 +24,7 @@ def outcome(rows: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 
 
 def has_enough_deaths(rows: pl.DataFrame) -> bool:
-    return rows["died"].sum() >= MIN_DEATHS
+    return rows["died"].sum() >= SMALLEST_GROUP
 
 
 def c_index(rows: pl.DataFrame, risk: str) -> Estimate:
@@ -95,7 +94,7 @@ def _at_horizon(train: pl.DataFrame, test: pl.DataFrame, years: float) -> dict[s
 
     time, died = outcome(test)
     died = died & (time <= years)
-    if died.sum() < MIN_DEATHS or time.max() <= years or not has_enough_deaths(train):
+    if died.sum() < SMALLEST_GROUP or time.max() <= years or not has_enough_deaths(train):
         return dict.fromkeys(("auc", "brier", "observed_over_expected"), NOT_AVAILABLE)
     slope, risk = calibration_slope(train, "risk_score").value, test["risk_score"].to_numpy()
     (hazard,) = baseline_cumulative_hazard(slope * train["risk_score"], *outcome(train), [years])

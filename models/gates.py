@@ -14,6 +14,7 @@ import polars as pl
 from senesce.models import evaluation
 from senesce.models.accuracy import mean_with_interval
 from senesce.models.cox.concordance import Estimate
+from senesce.schemas.privacy import SMALLEST_GROUP
 from senesce.schemas.settings import GateSettings
 
 # Miscalibration is clear when the slope's whole interval lies outside these.
@@ -88,7 +89,8 @@ def gates(rows: pl.DataFrame, yardstick: Yardstick, settings: GateSettings) -> I
     """A gain is positive when the candidate is better, whichever the yardstick."""
     count, needed = yardstick.count(rows), settings.min_deaths
     among = f"{yardstick.evidence} to judge by (at least {needed} are needed)"
-    yield Gate("evidence", count >= needed, f"{count if count >= 5 else 'under 5'} {among}")
+    shown = count if count >= SMALLEST_GROUP else f"under {SMALLEST_GROUP}"
+    yield Gate("evidence", count >= needed, f"{shown} {among}")
     if count < needed:
         return
     gain = yardstick.gain(rows, "candidate", "trivial")

@@ -1,5 +1,7 @@
 """What the survival estimators share: their input checks, their score and their tags."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
@@ -50,6 +52,13 @@ class SurvivalEstimator(BaseEstimator):
             if "could not convert" in str(error):
                 raise ValueError("X must hold only numbers; code any text as numbers") from None
             raise
+
+
+def checked_columns(unpenalized: Sequence[int], width: int) -> np.ndarray:
+    """The positions, each once and in order."""
+    if not all(isinstance(j, int | np.integer) and 0 <= j < width for j in unpenalized):
+        raise ValueError(f"unpenalized must list column positions from 0 to {width - 1}")
+    return np.unique(np.array(unpenalized, int))
 
 
 def checked_rows(rows: ArrayLike, count: int, training_rows: int) -> np.ndarray:

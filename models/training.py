@@ -12,6 +12,7 @@ from senesce.features.transforms import FIRST_MARKER, MALE, Transform
 from senesce.models.clocks.base import Fitted, Metric, Training
 from senesce.models.clocks.published import PUBLISHED
 from senesce.models.clocks.registry import Clock
+from senesce.models.cox.outcome import FEWEST_DEATHS_TO_TRAIN
 from senesce.models.evaluation import mortality_metrics, outcome
 from senesce.models.model import Model
 from senesce.models.parallel import Map, single_threaded_blas
@@ -20,7 +21,6 @@ from senesce.models.predictor import NOT_TRAINED_ON, LinearPredictor
 from senesce.models.scoring import score
 from senesce.schemas.errors import NotPossibleError
 
-MIN_DEATHS = 40
 # Fewer rows than this give no trend worth having, and one that could be solved for their values.
 _MIN_TREND_ROWS = 30
 
@@ -58,8 +58,10 @@ def training_rows(clock: Clock, table: pl.DataFrame, transform: Transform) -> pl
         return rows.select("eid", "age", "sex", *transform.markers)
     if table["died"].is_null().all():
         raise NotPossibleError("the data hold no deaths; load field 40000 or the death table")
-    if rows["died"].sum() < MIN_DEATHS:
-        raise NotPossibleError(f"it needs {MIN_DEATHS} deaths among the complete training rows")
+    if rows["died"].sum() < FEWEST_DEATHS_TO_TRAIN:
+        raise NotPossibleError(
+            f"it needs {FEWEST_DEATHS_TO_TRAIN} deaths among the complete training rows"
+        )
     return rows.select("eid", "age", "sex", *transform.markers, "died", "followup_years")
 
 

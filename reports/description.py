@@ -8,9 +8,10 @@ import polars as pl
 
 from senesce.features.health import LEVELS
 from senesce.models.evaluation import SUBGROUPS
-from senesce.reports.disclosure import FEWEST, inner_grid
+from senesce.reports.disclosure import inner_grid
 from senesce.reports.findings import FEWEST_PEOPLE, Tables, size, tidy
 from senesce.reports.groups import ACCELERATION, BY_SD
+from senesce.schemas.privacy import SMALLEST_GROUP
 
 _LEVELS = {
     "sex": ("female", "male"),
@@ -21,7 +22,7 @@ _LEVELS = {
 _FINE_FROM = 2000
 _MEANS = ("age", ACCELERATION, "bmi", "fasting_hours")
 # A mean and an SD say too much about a handful of people, and so do quartiles.
-_FEWEST_SUMMARIZED = 4 * FEWEST
+_FEWEST_SUMMARIZED = 4 * SMALLEST_GROUP
 
 
 def distribution(rows: pl.DataFrame) -> Tables:
@@ -43,7 +44,7 @@ def distribution(rows: pl.DataFrame) -> Tables:
         bins += (
             {"sex": sex, "years_from": start, "years_to": start + width, "people": count}
             for start, count in zip(starts, counts, strict=True)
-            if count >= FEWEST
+            if count >= SMALLEST_GROUP
         )
     return tidy(samples=samples, distribution=bins)
 

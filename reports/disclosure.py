@@ -7,14 +7,17 @@ three show three people. So every count is rounded, and every difference is a mu
 import numpy as np
 import polars as pl
 
-FEWEST = 5
+from senesce.schemas.privacy import SMALLEST_GROUP
+
 COUNTS = ("people", "deaths", "at_risk", "person_years")
 _TAIL_SHARE = 0.01
 
 
 def rounded(count: pl.Expr) -> pl.Expr:
     """To the nearest five, and null below five."""
-    return pl.when(count >= FEWEST).then((count / FEWEST).round().cast(pl.Int64) * FEWEST)
+    return pl.when(count >= SMALLEST_GROUP).then(
+        (count / SMALLEST_GROUP).round().cast(pl.Int64) * SMALLEST_GROUP
+    )
 
 
 def protected(frame: pl.DataFrame) -> pl.DataFrame:
@@ -25,7 +28,7 @@ def protected(frame: pl.DataFrame) -> pl.DataFrame:
 
 def inner_grid(values: np.ndarray, step: float) -> np.ndarray:
     """Multiples of `step` with 1% of people, and at least five, strictly beyond each end."""
-    tail = max(FEWEST, int(_TAIL_SHARE * len(values)))
+    tail = max(SMALLEST_GROUP, int(_TAIL_SHARE * len(values)))
     if len(values) < 2 * tail:
         return np.empty(0)
     ordered = np.sort(values) / step
@@ -36,13 +39,13 @@ def safe_steps(deaths: np.ndarray, at_risk: np.ndarray) -> list[int]:
     """The places on a survival curve that are five deaths apart, from cumulative `deaths`."""
     kept = [0]
     for place in range(1, len(deaths)):
-        if deaths[place] - deaths[kept[-1]] >= FEWEST and at_risk[place] >= FEWEST:
+        if deaths[place] - deaths[kept[-1]] >= SMALLEST_GROUP and at_risk[place] >= SMALLEST_GROUP:
             kept.append(place)
     return kept
 
 
 def nearest_five(count: int) -> int:
-    return FEWEST * round(count / FEWEST)
+    return SMALLEST_GROUP * round(count / SMALLEST_GROUP)
 
 
 def coarse_survival(curve: np.ndarray, people: int) -> np.ndarray:
@@ -51,6 +54,6 @@ def coarse_survival(curve: np.ndarray, people: int) -> np.ndarray:
     An exact curve gives exact deaths back, and from two groupings of the same people a step that
     one of them hides could be found by subtraction.
     """
-    steps = max(1, nearest_five(people) // FEWEST)
+    steps = max(1, nearest_five(people) // SMALLEST_GROUP)
     survival, low, high = curve.T * steps
     return np.column_stack([survival.round(), np.floor(low), np.ceil(high)]) / steps

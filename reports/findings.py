@@ -10,8 +10,9 @@ from scipy.special import ndtr
 from senesce.features.health import UKB_FIELDS
 from senesce.models.cox.concordance import Concordance, Estimate
 from senesce.models.evaluation import NOT_AVAILABLE
-from senesce.reports.disclosure import FEWEST, protected
+from senesce.reports.disclosure import protected
 from senesce.schemas.errors import NotPossibleError
+from senesce.schemas.privacy import SMALLEST_GROUP
 
 Tables = dict[str, pl.DataFrame]
 """Tidy frames by name; the warehouse shows each as `report_<name>`."""
@@ -77,7 +78,7 @@ def followed(rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.drop_nulls(["died", "followup_years"])
     if not rows.height:
         raise NotPossibleError("it needs deaths: load fields 53 and 40000, or the death table")
-    if rows["died"].sum() < FEWEST:
+    if rows["died"].sum() < SMALLEST_GROUP:
         raise NotPossibleError("there are too few deaths")
     return rows
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from senesce.reports.disclosure import FEWEST
 from senesce.reports.findings import (
     Tables,
     absent,
@@ -27,6 +26,7 @@ from senesce.reports.groups import (
 )
 from senesce.reports.names import name_of
 from senesce.reports.regression import Fit, adjusted, fit_linear, fit_ordinal, smooth
+from senesce.schemas.privacy import SMALLEST_GROUP
 
 INDICATORS = {
     "frailty_index": "linear",
@@ -60,7 +60,7 @@ def _indicator(rows: pl.DataFrame, name: str) -> Tables:
 
     def associations() -> Iterator[dict[str, Any]]:
         trend = fit(adjusted(rows["standard"].to_numpy(), rows), rows).term(0)
-        groups = BY_SD.contrasts(rows, lambda group: _cases(group) >= FEWEST, fit)
+        groups = BY_SD.contrasts(rows, lambda group: _cases(group) >= SMALLEST_GROUP, fit)
         yearly = np.nan if is_ratio else _yearly_change(rows)
         for label, group, estimate in (*groups, (PER_SD, rows, trend)):
             yield {

@@ -9,11 +9,12 @@ import polars as pl
 from senesce.models.cox.concordance import Estimate
 from senesce.models.evaluation import SUBGROUPS, outcome
 from senesce.reports.description import cohort
-from senesce.reports.disclosure import FEWEST, inner_grid, nearest_five
+from senesce.reports.disclosure import inner_grid, nearest_five
 from senesce.reports.findings import FEWEST_PEOPLE, Tables, interval, size, tidy
 from senesce.reports.mortality import on_age_scale
 from senesce.reports.regression import adjusted, fit_hazards
 from senesce.schemas.errors import NotPossibleError
+from senesce.schemas.privacy import SMALLEST_GROUP
 
 _BAND_YEARS = 5
 
@@ -38,7 +39,7 @@ def year_scale(people: pl.DataFrame) -> Tables:
     rates: list[dict[str, Any]] = []
     for sex, rule in SUBGROUPS.items():
         rows = people.filter(rule)
-        if rows["died"].sum() < 2 * FEWEST or (sex != "all" and len(rows) == len(people)):
+        if rows["died"].sum() < 2 * SMALLEST_GROUP or (sex != "all" and len(rows) == len(people)):
             continue
         X = adjusted(np.empty((len(rows), 0)), rows)
         fit, ph_p = fit_hazards(X, *outcome(rows))
@@ -58,7 +59,7 @@ def _death_rates(rows: pl.DataFrame) -> Iterator[dict[str, Any]]:
         end = start + _BAND_YEARS
         years = (leaving.clip(start, end) - entry.clip(start, end)).sum()
         deaths = (died & (leaving > start) & (leaving <= end)).sum()
-        if deaths >= FEWEST:
+        if deaths >= SMALLEST_GROUP:
             # From the rounded count: the exact rate would give the exact one back.
             shown = nearest_five(deaths)
             rate = Estimate(np.log(1000 * shown / years), 1 / np.sqrt(shown))

@@ -12,7 +12,8 @@ SHARED_LABELS = {
 }
 
 # Reportability: the codes of a result beyond the assay's range, and ours for `<0.3` and `>200`.
-BEYOND_ASSAY = (2, 3, 4, 5)
+BELOW_ASSAY_RANGE, ABOVE_ASSAY_RANGE = (2, 4), (3, 5)
+BEYOND_ASSAY = BELOW_ASSAY_RANGE + ABOVE_ASSAY_RANGE
 LIMIT_CODES = {"below_limit": 4, "above_limit": 5}
 
 _ENGLISH_CENTRES = (10003, 11001, 11002, *range(11006, 11015), 11016, 11017, 11018, 11020, 11021)

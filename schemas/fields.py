@@ -9,9 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from senesce.schemas.codings import COUNTRY_OF_CENTRE, Coding
-
-__all__ = ["BLOOD", "BY_UKB_ID", "COUNTRY_OF_CENTRE", "FIELDS", "NMR", "Conversion", "Field"]
+from senesce.schemas.codings import Coding
 
 TABLES = ("people", "visits", "biomarkers", "metabolites")
 SQL_TYPES = {

@@ -15,6 +15,7 @@ from pydantic_settings import (
 
 from senesce.schemas.errors import InputError
 from senesce.schemas.location import settings_in_file, warehouse_path
+from senesce.schemas.privacy import SMALLEST_GROUP
 
 OutlierPolicy = Literal["keep", "clip", "exclude"]
 
@@ -58,7 +59,7 @@ class ForestSettings(Section):
 
     n_estimators: int | None = Field(default=None, ge=10)
     max_features: int | None = Field(default=None, ge=1)
-    min_samples_leaf: int | None = Field(default=None, ge=5)
+    min_samples_leaf: int | None = Field(default=None, ge=SMALLEST_GROUP)
 
 
 class MileAgeSettings(Section):

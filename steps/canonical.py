@@ -1,34 +1,31 @@
 """The canonical tables, worked out afresh from the parts of the loads in force."""
 
-from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
-from senesce.etl import censoring, followup
+from senesce.etl import followup
 from senesce.etl.age import age_at_visit
-from senesce.etl.censoring import EVERYWHERE, CensorDates, Deaths
+from senesce.etl.censoring import CensorDates
+from senesce.etl.findings import SMALLEST_COHORT, no_survivors
 from senesce.etl.overlay import Layer, by_table, columns_of, holds, ids_of, overlay
 from senesce.features.health import health_query
 from senesce.models.parallel import thread_count
-from senesce.schemas.checks import Check, RefusedError, refusal
+from senesce.schemas.checks import Check
 from senesce.schemas.fields import FIELDS
 from senesce.schemas.settings import Settings
+from senesce.steps.censor_dates import settle_censor_dates
 from senesce.steps.loads import MARKER_TABLES, PART, dates_as_json
 from senesce.warehouse.catalog import Snapshot, Transaction, digest
-from senesce.warehouse.sql import literal, read_parquet
+from senesce.warehouse.sql import literal, read_parquet, scan_parquet
 
 CURRENT = "current"
 KINDS = ("participants", "visits", *MARKER_TABLES, "answers", "features_health")
 
 _MEMORY_LIMIT = "1200MB"
 _MOST_THREADS = 4  # each buffers its own wide rows, which cannot spill
-_SMALLEST_COHORT = 10
 _VISIT_FIELDS = ("age", "assessed_on", "centre")
 _BIRTH_FIELDS = ("birth_year", "birth_month", "age_at_recruitment")
 _SPLITS = {
@@ -115,8 +112,11 @@ class Builder:
             if table in changed:
                 result.files[table] = self._markers(table)
         self._keep("histories", followup.histories(self._layers, "everyone", self._visits()))
-        self._censor(asked, remembered)
-        self._participants(unloading)
+        censored = settle_censor_dates(self._snapshot, self._layers, asked, remembered)
+        result.censor_dates, result.given = censored.dates, censored.given
+        result.checks += censored.checks
+        result.messages += censored.messages
+        self._participants(censored.followed, unloading)
         health = health_settings(self._settings)
         if {*changed} - {"deaths"} or health != self._snapshot.get_property("health_settings"):
             self._answers()
@@ -168,79 +168,13 @@ class Builder:
         )
         path = self._folder / "visits.parquet"
         age = age_at_visit(_VISIT_FIELDS + _BIRTH_FIELDS)
-        visits = pl.scan_parquet(stated, glob=False, hive_partitioning=False)
+        visits = scan_parquet(stated)
         visits.select("eid", "visit", age, "assessed_on", "centre").sink_parquet(path)
         self._result.files["visits"] = [path]
         return read_parquet([path])
 
-    def _censor(self, asked: CensorDates, remembered: tuple[int, CensorDates]) -> None:
-        result, say = self._result, self._result.messages.append
-        deaths = self._deaths_by(f"coalesce(country, '{EVERYWHERE}')")
-        countries = self._snapshot.value(
-            "SELECT coalesce(list(DISTINCT country), []) FROM histories WHERE country IS NOT NULL"
-        )
-        result.given = censoring.spelled_as(countries, asked)
-        censoring.require_observed(deaths, result.given)
-        load, dates = remembered
-        if dates and not asked:
-            if lapse := self._why_lapsed(load, dates, deaths):
-                say(f"The censor date given with load {load} no longer holds: {lapse}.")
-            else:
-                result.given = dates
-        result.censor_dates = censoring.choose(deaths, result.given)
-        if not result.censor_dates:
-            return
-        source = "derived from the deaths"
-        if result.given:
-            source = "as given" if asked else f"as given with load {load}"
-            source += "" if result.given == result.censor_dates else ", and otherwise derived"
-        detail = f"{censoring.describe(result.censor_dates)}, {source}"
-        (counts,) = self._snapshot.rows(f"""
-            SELECT count(*) FILTER (died_later), count(*) FILTER (escapes_censor)
-            FROM {self._followed()}""")
-        later, undated = counts.values()
-        result.checks.append(Check("censor_date", count=later, detail=detail))
-        left_out = f" It leaves out {later:,} later death{'s' * (later > 1)}." if later else ""
-        say(f"Censor date: {detail}.{left_out}")
-        if undated:
-            detail = "people with a duration but no baseline date, whom no censor date can cut"
-            result.checks.append(
-                Check("not_censored", None, None, "warning", undated, None, detail)
-            )
-        by_load = self._deaths_by("load_id::VARCHAR")
-        result.checks += censoring.doubts(deaths, by_load, result.given, result.censor_dates)
-
-    def _followed(self) -> str:
-        return f"({followup.followed('histories', self._result.censor_dates, self._result.given)})"
-
-    def _deaths_by(self, group: str) -> dict[str, Deaths]:
-        deaths: dict[str, Deaths] = defaultdict(Counter)
-        for row in self._snapshot.rows(f"""
-            SELECT {group} AS name, died_on, count(*) AS n
-            FROM histories WHERE died_on IS NOT NULL AND NOT has_duration GROUP BY ALL"""):
-            deaths[row["name"]][row["died_on"]] = row["n"]
-        return deaths
-
-    def _why_lapsed(self, load: int, dates: CensorDates, deaths: dict[str, Deaths]) -> str | None:
-        """Why dates that the user gave with an earlier load are not to be used, if they are not."""
-        dated = [layer for layer in self._layers if "died_on" in layer.columns]
-
-        def last_death(layers: list[Layer]) -> date:
-            query = f"SELECT max(died_on) FROM {read_parquet(layer.path for layer in layers)}"
-            return (layers and self._snapshot.value(query)) or date.min
-
-        then = last_death([layer for layer in dated if layer.load <= load])
-        if date.min < then < last_death(dated):
-            return "a later load brought newer deaths"
-        try:
-            censoring.require_observed(deaths, dates)
-        except RefusedError:
-            return "it is long after the last death"
-        return None
-
-    def _participants(self, unloading: bool) -> None:
+    def _participants(self, followed: str, unloading: bool) -> None:
         result, snapshot = self._result, self._snapshot
-        followed = self._followed()
         rule: Any = snapshot.get_property("split_rule")
         if not rule or unloading:
             minimum = self._settings.ingest.min_split_deaths
@@ -260,14 +194,8 @@ class Builder:
                 count(died_on) AS dated
             FROM {participants}""")
         result.people = counts["people"]
-        if counts["dated"] == result.people >= _SMALLEST_COHORT and not unloading:
-            raise refusal(
-                "survivors",
-                "The load was refused: everyone in the cohort has died. dx extract_dataset makes "
-                "an inner join, so asking for a field of the death table drops the living. Export "
-                "the death table on its own.",
-                "died_on",
-            )
+        if counts["dated"] == result.people >= SMALLEST_COHORT and not unloading:
+            raise no_survivors("The load was refused: everyone in the cohort")
         follow_up = f"{counts['deaths']:,} deaths among the {counts['followed']:,} with follow-up"
         if not counts["followed"]:
             follow_up = "none has follow-up, so no mortality clock can be trained"

@@ -1,4 +1,4 @@
-"""The inbox: which files are ready, what kind each is, and which have been dealt with.
+"""The inbox: the order in which its files are taken, and which have been dealt with.
 
 Nothing here changes the user's files. What became of each is kept in the catalog, by its name,
 size and times, so that a file which stays in the inbox is never read again.
@@ -7,43 +7,22 @@ size and times, so that a file which stays in the inbox is never read again.
 import fcntl
 import json
 import os
-import re
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from senesce.schemas.errors import InputError
 from senesce.schemas.settings import IngestSettings, Settings
+from senesce.steps.arrivals import Arrival, inbox_folder, offered, settled
 from senesce.warehouse.catalog import Snapshot, digest
 from senesce.warehouse.disk import checksum, opened
 from senesce.warehouse.store import Warehouse
 
-WITHDRAWALS = "withdrawals"
-
 _MEMORY = "inbox"
-_WITHDRAWAL_NAME = re.compile(r"w(\d+)_20\d\d-?\d\d-?\d\d\.csv", re.IGNORECASE)
-_UNFINISHED = (
-    *(".part", ".partial", ".filepart", ".crdownload", ".download", ".opdownload", ".aria2"),
-    *(".tmp", ".temp", ".lock", ".swp"),
-)
-_NOT_DATA = (*_UNFINISHED, "~", ".bak", ".md5", ".sha256", "thumbs.db", "desktop.ini")
 _MOST_WITHDRAWN = 0.25
 _BY_HAND = "If you are sure, give it to `senesce withdraw`."
-
-
-@dataclass(frozen=True)
-class Arrival:
-    path: Path
-    name: str
-    """Relative to the inbox."""
-    size: int
-    signature: str
-    changed_at: float
-    is_withdrawal: bool
 
 
 class Inbox:
@@ -61,7 +40,7 @@ class Inbox:
         mapping = self._settings.ingest.mapping
         ready = [
             arrival
-            for path in (*_offered(self._folder), *_offered(self._folder / WITHDRAWALS))
+            for path in offered(self._folder)
             if not (mapping and path.resolve() == mapping.resolve())
             and (arrival := self._settled(path))
             and not self._is_remembered(arrival)
@@ -103,7 +82,7 @@ class Inbox:
         refused = f"{arrival.path.name} was refused, and nobody was erased."
         if {column.name for column in self._header(arrival.path)[1]} - {"eid"}:
             raise InputError(f"{refused} It holds more than ids, as an extract does. {_BY_HAND}")
-        application, usual = _application(arrival), self._memory.get("application")
+        application, usual = arrival.application, self._memory.get("application")
         if application and usual and application != usual:
             raise InputError(
                 f"{refused} It is for application {application} and earlier lists were for "
@@ -127,7 +106,7 @@ class Inbox:
             with self._warehouse.snapshot() as snapshot:
                 sha256 = snapshot.value(query, [arrival.path.name, refusal])
             entry |= {"settings": self._ingest, "sha256": sha256}
-        if not refusal and (application := _application(arrival)):
+        if not refusal and (application := arrival.application):
             self._memory["application"] = application
         self._keep(arrival, entry)
 
@@ -154,25 +133,7 @@ class Inbox:
         return is_same and entry.get("settings", self._ingest) == self._ingest
 
     def _settled(self, path: Path) -> Arrival | None:
-        try:
-            files = [path] if path.is_file() else _spark_parts(path)
-            states = [file.stat() for file in sorted(files)]
-        except FileNotFoundError:  # renamed since it was listed
-            return None
-        if not (size := sum(state.st_size for state in states)):
-            return None
-        # A copy may be given its original's time, or a future one, but cannot choose st_ctime.
-        quiet_seconds = time.time() - max(state.st_ctime for state in states)
-        if quiet_seconds < self._settings.schedule.settle_seconds:
-            return None
-        return Arrival(
-            path,
-            path.relative_to(self._folder).as_posix(),
-            size,
-            digest([(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states]),
-            max(state.st_mtime for state in states),
-            path.parent != self._folder or bool(_WITHDRAWAL_NAME.fullmatch(path.name)),
-        )
+        return settled(self._folder, path, self._settings.schedule.settle_seconds)
 
     def _is_death_table(self, path: Path) -> bool:
         from senesce.etl.header import is_death_table
@@ -204,13 +165,6 @@ def only_run(warehouse: Warehouse) -> Iterator[bool]:
         yield is_alone
 
 
-def inbox_folder(settings: Settings) -> Path:
-    folder = settings.schedule.inbox.expanduser().resolve()
-    if folder.is_relative_to(settings.warehouse.resolve()):
-        raise InputError("Setting schedule.inbox: the inbox must lie outside the warehouse.")
-    return folder
-
-
 def refusals(snapshot: Snapshot) -> dict[str, str]:
     """Why each file was refused, of those that were in the inbox when it last brought news."""
     entries = _memory(snapshot)["files"].items()
@@ -224,26 +178,3 @@ def _memory(snapshot: Snapshot) -> dict[str, Any]:
 def _ingest_digest(ingest: IngestSettings) -> str:
     mapping = ingest.mapping and ingest.mapping.is_file() and checksum(ingest.mapping)
     return digest(ingest.model_dump(mode="json", exclude_defaults=True), mapping)
-
-
-def _offered(folder: Path) -> list[Path]:
-    """Some downloaders write under the final name, with a marker beside it until they finish."""
-    names = {path.name for path in folder.iterdir()} if folder.is_dir() else set()
-    return [
-        folder / name
-        for name in names
-        if not name.startswith((".", "~", "#", "_"))
-        and not name.lower().endswith(_NOT_DATA)
-        and not any(name + suffix in names for suffix in _UNFINISHED)
-    ]
-
-
-def _spark_parts(folder: Path) -> list[Path]:
-    """Spark leaves `_SUCCESS` when it is done. Any other folder is the user's own business."""
-    is_done = folder.name != WITHDRAWALS and (folder / "_SUCCESS").exists()
-    return [file for file in folder.glob("part*") if file.is_file()] if is_done else []
-
-
-def _application(arrival: Arrival) -> str | None:
-    match = _WITHDRAWAL_NAME.fullmatch(arrival.path.name)
-    return match[1] if match else None

@@ -13,7 +13,8 @@ from typing import Any
 from senesce.etl import baskets
 from senesce.etl.censoring import EVERYWHERE, CensorDates
 from senesce.etl.expectations import require_passed, stage_profile, staged_results, validate_staged
-from senesce.etl.extract import Extract, ReadOptions, read_extract
+from senesce.etl.extract import Extract, read_extract
+from senesce.etl.options import ReadOptions
 from senesce.etl.overlay import Layer
 from senesce.schemas.checks import Check, RefusedError, refusal
 from senesce.schemas.errors import StaleError, WarehouseError
@@ -23,8 +24,6 @@ from senesce.steps.canonical import Builder, Canonical, health_settings, limit_r
 from senesce.warehouse.catalog import Transaction, digest, now
 from senesce.warehouse.sql import read_parquet
 from senesce.warehouse.store import Staging, Warehouse
-
-__all__ = ["Loaded", "ingest", "unload", "validate_staged"]
 
 Validate = Callable[[Path], object]
 
@@ -116,7 +115,7 @@ class _Load:
     ) -> None:
         self._warehouse, self._staging, self._settings = warehouse, staging, settings
         self._pool, self._snapshot = pool, staging.snapshot
-        self._id = loads.next_load(self._snapshot)
+        self._id = self._snapshot.last_load() + 1
         self._held = loads.loaded_files(self._snapshot)
         self._sources: list[_Source] = []
         self._checks: dict[str, list[Check]] = defaultdict(list)
@@ -137,6 +136,9 @@ class _Load:
             self._validate(validate)
             new = [part.result() for part in parts]
             names = [source.path.name for source in self._sources]
+            baskets.require_one_kind(
+                self._snapshot.connection, held + new, self._simulated(held, new)
+            )
             baskets.require_same_people(self._snapshot.connection, held, new, names)
             baskets.require_known_dead(self._snapshot.connection, held, new, names)
             new = baskets.reconciled(self._snapshot.connection, new, names)
@@ -179,18 +181,25 @@ class _Load:
             raise refusal("complete", message)
         source.extract = extract
         self._messages.append(f"Load {self._id}: read {extract.rows:,} people from {name}.")
-        if any(row["rows"] and row["simulated"] != extract.simulated for row in self._held):
-            self._note("simulated", None, "the warehouse now mixes simulated and other files")
         withdrawn = self._snapshot.frame(f"""
             SELECT DISTINCT eid FROM {read_parquet(part.path for part in extract.parts)}
             WHERE NOT ({self._snapshot.not_withdrawn()})""").to_series()
         if len(withdrawn):
-            self._note("withdrawn", len(withdrawn), "withdrawn people, who were left out")
+            detail = "withdrawn people, who were left out"
+            self._checks["file"].append(
+                Check("withdrawn", outcome="warning", count=len(withdrawn), detail=detail)
+            )
         keep = partial(loads.as_layer, self._id, file, withdrawn)
         return [self._pool.submit(keep, part) for part in extract.parts]
 
-    def _note(self, name: str, count: int | None, detail: str) -> None:
-        self._checks["file"].append(Check(name, outcome="warning", count=count, detail=detail))
+    def _simulated(self, held: Sequence[Layer], new: Sequence[Layer]) -> list[Layer]:
+        loaded = {row["load_id"] for row in self._held if row["simulated"]}
+        files = {
+            n for n, each in enumerate(self._sources) if each.extract and each.extract.simulated
+        }
+        return [each for each in held if each.load in loaded] + [
+            each for each in new if each.file in files
+        ]
 
     def _validate(self, validate: Validate) -> None:
         if not self._sources:
@@ -253,7 +262,7 @@ class _Load:
         ]
 
         def record(transaction: Transaction) -> None:
-            load = loads.next_load(transaction)
+            load = transaction.last_load() + 1
             files = rows or [{"file": "(new settings)", "sha256": digest(self._settings.ingest)}]
             transaction.insert("loads", files, load_id=load, loaded_at=now(), **fate)
             transaction.insert("validation_results", checks, load_id=load)

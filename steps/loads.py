@@ -12,12 +12,15 @@ import pyarrow.parquet as pq
 
 from senesce.etl.censoring import CensorDates
 from senesce.etl.expectations import Earlier
-from senesce.etl.extract import Part
 from senesce.etl.overlay import KEYS, Layer
+from senesce.etl.parts import Part
+from senesce.etl.sources import files_of
 from senesce.schemas.checks import Check
 from senesce.schemas.errors import StaleError
+from senesce.schemas.wording import first_few
 from senesce.warehouse.catalog import Snapshot, digest
 from senesce.warehouse.disk import checksum
+from senesce.warehouse.sql import scan_parquet
 
 PART = "part"
 MARKER_TABLES = ("biomarkers", "metabolites")
@@ -26,33 +29,24 @@ _FIELDS_NAMED = 5
 
 
 def size_of(source: Path) -> int:
-    return sum(file.stat().st_size for file in _files_of(source))
+    return sum(file.stat().st_size for file in files_of(source))
 
 
 def checksum_of(source: Path) -> str:
     """A file's SHA-256, or one over a folder's parts. Empty where it cannot be read."""
     try:
-        sums = [checksum(file) for file in _files_of(source)]
+        sums = [checksum(file) for file in files_of(source)]
     except OSError:
         return ""
     return digest(sorted(sums)) if len(sums) > 1 else "".join(sums)
-
-
-def _files_of(source: Path) -> list[Path]:
-    files = source.glob("part*") if source.is_dir() else [source]
-    return [file for file in files if file.is_file()]
 
 
 def loaded_files(snapshot: Snapshot) -> list[dict[str, Any]]:
     return snapshot.rows("SELECT * FROM loads WHERE status = 'loaded' ORDER BY load_id")
 
 
-def next_load(snapshot: Snapshot) -> int:
-    return snapshot.value("SELECT coalesce(max(load_id), 0) + 1 FROM loads")
-
-
 def require_unchanged(before: Snapshot, now: Snapshot) -> None:
-    if (before.active_loads(), next_load(before)) != (now.active_loads(), next_load(now)):
+    if (before.active_loads(), before.last_load()) != (now.active_loads(), now.last_load()):
         raise StaleError("Another load overtook this one, so its work was dropped. Run it again.")
 
 
@@ -62,7 +56,7 @@ def as_layer(load: int, file: int, withdrawn: pl.Series, part: Part) -> Layer:
     visit = [pl.lit(part.visit, pl.Int32).alias("visit")] if part.table in MARKER_TABLES else []
     if visit or len(withdrawn):
         path = path.with_suffix(".kept.parquet")
-        rows = pl.scan_parquet(part.path, glob=False, hive_partitioning=False)
+        rows = scan_parquet(part.path)
         if len(withdrawn):
             rows = rows.filter(~pl.col("eid").is_in(withdrawn.implode()))
         rows.select("eid", *visit, *part.columns).sink_parquet(
@@ -121,8 +115,7 @@ def warnings(stages: Iterable[Sequence[Check]]) -> list[str]:
     lines = []
     for detail, checks in kinds.items():
         fields = list(dict.fromkeys(check.field for check in checks if check.field))
-        more = len(fields) - _FIELDS_NAMED
-        named = ", ".join(fields[:_FIELDS_NAMED]) + f" and {more} more" * (more > 0)
+        named = first_few(fields, _FIELDS_NAMED)
         is_tally = checks[0].count and checks[0].observed is None
         total = f" (count: {sum(check.count or 0 for check in checks):,})" if is_tally else ""
         lines.append(f"Warning: {named}{': ' * bool(named)}{detail}{total}.")

@@ -16,6 +16,7 @@ from senesce.models.model_file import read_model
 from senesce.models.scoring import score
 from senesce.schemas.errors import InputError
 from senesce.schemas.location import warehouse_path
+from senesce.schemas.wording import first_few
 
 _COLUMNS_NAMED = 20
 
@@ -71,9 +72,8 @@ def predict(model: Model, source: Any, options: ReadOptions, explain: bool = Fal
         *scores.columns[split:],
     )
     notes = []
-    if unused := results.unused:
-        more = f" and {len(unused) - _COLUMNS_NAMED} more" * (len(unused) > _COLUMNS_NAMED)
-        notes.append(f"Columns not used: {', '.join(unused[:_COLUMNS_NAMED])}{more}.")
+    if results.unused:
+        notes.append(f"Columns not used: {first_few(results.unused, _COLUMNS_NAMED)}.")
     if shifts := drifted(model, frame):
         listed = ", ".join(f"{name} {shift:+.1f} SD" for name, shift in shifts.items())
         notes.append(f"This cohort has drifted from the training data: {listed}.")

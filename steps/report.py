@@ -7,11 +7,11 @@ import polars as pl
 
 from senesce.models.parallel import Map, single_threaded_blas
 from senesce.reports.findings import Tables, merged
-from senesce.reports.page import render
-from senesce.reports.results import Results
-from senesce.reports.signature import FIRST_LINES
+from senesce.reports.page.render import render
+from senesce.reports.page.results import Results
+from senesce.reports.page.signature import FIRST_LINES
 from senesce.schemas.errors import StaleError
-from senesce.steps.export import write_whole
+from senesce.steps.destination import write_whole
 from senesce.steps.provenance import code_version
 from senesce.steps.report_jobs import jobs, reported_versions
 from senesce.steps.score import score, unscored

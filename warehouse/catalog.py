@@ -14,7 +14,7 @@ import duckdb
 
 from senesce.schemas.errors import WarehouseError
 from senesce.warehouse.disk import Folder, checksum, seal
-from senesce.warehouse.sql import identifier, literal
+from senesce.warehouse.sql import identifier, literal, scan_parquet
 
 if TYPE_CHECKING:
     import polars as pl
@@ -57,9 +57,7 @@ class StoredFile:
 
     def scan(self) -> pl.LazyFrame:
         """A table's rows, once its checksum has passed."""
-        import polars as pl
-
-        return pl.scan_parquet(self.verified(), glob=False, hive_partitioning=False)
+        return scan_parquet(self.verified())
 
 
 @dataclass(frozen=True)
@@ -101,6 +99,10 @@ class Snapshot:
     def active_loads(self) -> list[int]:
         query = "SELECT list(DISTINCT load_id ORDER BY load_id) FROM loads WHERE status = 'loaded'"
         return self.value(query) or []
+
+    def last_load(self) -> int:
+        """Whatever its fate; 0 before the first."""
+        return self.value("SELECT coalesce(max(load_id), 0) FROM loads")
 
     def withdrawal_count(self) -> int:
         return self.value("SELECT count(*) FROM withdrawals")

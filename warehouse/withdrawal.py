@@ -22,6 +22,7 @@ from senesce.warehouse.catalog import (
     now,
 )
 from senesce.warehouse.registry import Version, move_alias
+from senesce.warehouse.sql import scan_parquet
 from senesce.warehouse.store import Warehouse
 
 
@@ -79,13 +80,9 @@ def _among(transaction: Transaction, ids: pl.DataFrame, condition: str) -> pl.Da
     return transaction.frame(f"SELECT eid FROM ids WHERE {condition}")
 
 
-def _scan(path: Path) -> pl.LazyFrame:
-    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
-
-
 def _ids_in(paths: Iterable[Path]) -> pl.DataFrame:
     ids = pl.DataFrame(schema={"eid": pl.String})
-    for table in map(_scan, paths):
+    for table in map(scan_parquet, paths):
         if "eid" in table.collect_schema():
             ids = pl.concat([ids.lazy(), table.select("eid")]).unique().collect()
     return ids
@@ -110,7 +107,7 @@ def _record(transaction: Transaction, new: pl.DataFrame, participants: pl.DataFr
 
 def _redact(transaction: Transaction, path: Path, kind: str, people: pl.Series) -> bool:
     """Replaces one file with a copy that lacks these people, if it has any of them."""
-    table, is_listed = _scan(path), pl.col("eid").is_in(people.implode())
+    table, is_listed = scan_parquet(path), pl.col("eid").is_in(people.implode())
     if "eid" not in table.collect_schema() or not table.select(is_listed.any()).collect().item():
         return False
     staged = transaction.folder.draft / path.name

@@ -1,1 +1,4 @@
-../../app/__main__.py
+from senesce.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -25,7 +25,7 @@ from senesce.schemas.errors import InputError
 from senesce.schemas.location import named_warehouse
 
 if TYPE_CHECKING:
-    from senesce.etl.simulate_layout import Layout
+    from senesce.etl.simulate.layout import Layout
     from senesce.schemas.settings import Settings
 
 

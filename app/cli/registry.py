@@ -6,6 +6,7 @@ import click
 
 from senesce.cli.options import ANY_PATH, current_settings, open_warehouse, senesce
 from senesce.cli.output import print_rows, print_sections, tell
+from senesce.schemas.errors import InputError
 
 alias_option = click.option("--alias", default="production", help="Or another, such as staging.")
 reason_option = click.option("--reason", help="Recorded in the history.")
@@ -48,15 +49,17 @@ def compare(first: str, second: str) -> None:
 
 @senesce.command()
 @click.argument("clock")
-@click.argument("version", default="candidate")
+@click.argument("version", required=False)
 @alias_option
 @click.option("--force", is_flag=True, help="Overrule the gates.")
 @reason_option
-def promote(clock: str, version: str, alias: str, force: bool, reason: str | None) -> None:
+def promote(clock: str, version: str | None, alias: str, force: bool, reason: str | None) -> None:
     """Move production to a version (by default the candidate), if it passes the gates."""
     from senesce.steps.promote import promote
 
-    reference = clock if "@" in clock else f"{clock}@{version}"
+    if "@" in clock and version:
+        raise InputError(f"Name one version: {clock}, or {clock.partition('@')[0]} {version}.")
+    reference = clock if "@" in clock else f"{clock}@{version or 'candidate'}"
     opened, gates = open_warehouse(), current_settings().gates
     promotion = promote(opened, reference, gates, alias=alias, force=force, reason=reason)
     tell(

@@ -44,8 +44,8 @@ def demo() -> None:
 @click.option("--out", type=ANY_PATH, default="senesce-report.html", help="Where to write it.")
 def report(out: Path) -> None:
     """Write both studies' analyses as one self-contained HTML file."""
-    from senesce.reports.signature import FIRST_LINES
-    from senesce.steps.export import check_destination
+    from senesce.reports.page.signature import FIRST_LINES
+    from senesce.steps.destination import check_destination
 
     open_warehouse()
     settings = current_settings()

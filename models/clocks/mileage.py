@@ -9,7 +9,8 @@ from senesce.features.transforms import AGE, FIRST_MARKER, MALE
 from senesce.models.accuracy import age_bias, age_metrics
 from senesce.models.clocks.base import Fitted, Metric, Training
 from senesce.models.predictor import NOT_TRAINED_ON, Prediction, Predictor
-from senesce.models.regressors.nested import FittedAlgorithm, assign_folds, nested_cross_validation
+from senesce.models.regressors.fitted import FittedAlgorithm
+from senesce.models.regressors.nested import assign_folds, nested_cross_validation
 from senesce.models.state import Arrays, nest, unnest
 from senesce.schemas.errors import NotPossibleError
 

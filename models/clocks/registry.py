@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from senesce.features.sets import FEATURE_SETS
-from senesce.models.regressors.names import ALGORITHM_NAMES
+from senesce.models.regressors.algorithms import ALGORITHMS
 from senesce.schemas.errors import InputError
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ _ON_OTHER_SETS = [
     for name in FEATURE_SETS
     if clock.learns == "mortality" and name != clock.feature_set
 ]
-_OTHER_ALGORITHMS = [_mileage(f"mileage-{n}", n) for n in ALGORITHM_NAMES if n != "cubist"]
+_OTHER_ALGORITHMS = [_mileage(f"mileage-{n}", n) for n in ALGORITHMS if n != "cubist"]
 
 CLOCKS = {clock.name: clock for clock in (*_MAIN, *_ON_OTHER_SETS, *_OTHER_ALGORITHMS)}
 MAIN_CLOCKS = tuple(clock.name for clock in _MAIN)
@@ -71,12 +71,12 @@ _SHORTHANDS = {
 }
 
 
-def clock_named(name: str) -> Clock:
+def _clock_named(name: str) -> Clock:
     if name not in CLOCKS:
         raise InputError(
             f"There is no clock {name!r}. The main ones are {', '.join(MAIN_CLOCKS)}. Add -nmr or "
             "-both to a mortality clock for another feature set, or use mileage-<algorithm> with "
-            f"one of {', '.join(ALGORITHM_NAMES)}."
+            f"one of {', '.join(ALGORITHMS)}."
         )
     return CLOCKS[name]
 
@@ -84,4 +84,4 @@ def clock_named(name: str) -> Clock:
 def clocks_named(names: Iterable[str]) -> list[Clock]:
     """Expands `main` and `mileage-all`; no name at all means the main clocks."""
     expanded = [each for name in names for each in _SHORTHANDS.get(name, (name,))]
-    return [clock_named(name) for name in dict.fromkeys(expanded or MAIN_CLOCKS)]
+    return [_clock_named(name) for name in dict.fromkeys(expanded or MAIN_CLOCKS)]

@@ -19,7 +19,7 @@ from sklearn.utils import check_random_state, check_scalar
 from senesce.models.cox.basis import BENDS, Basis
 from senesce.models.cox.curves import Curves
 from senesce.models.parallel import Map, ThreadMap, single_threaded_blas
-from senesce.models.survival import SurvivalEstimator, checked_rows
+from senesce.models.survival import SurvivalEstimator, checked_columns, checked_rows
 
 # The search starts from these penalties on slopes and on bends, and moves by factors of STEP.
 FIRST_PENALTIES = np.array([100.0, 5.0])
@@ -165,14 +165,12 @@ class AdditiveCox(SurvivalEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike, map: Map | None = None) -> Self:
         check_scalar(self.n_folds, "n_folds", Integral, min_val=2)
         matrix, time, event = self._training_data(X, y, DEATHS_PER_FOLD * self.n_folds)
-        width = matrix.shape[1]
-        if not all(isinstance(j, Integral) and 0 <= j < width for j in self.unpenalized):
-            raise ValueError(f"unpenalized must list column positions from 0 to {width - 1}")
+        straight = checked_columns(self.unpenalized, matrix.shape[1])
         self.seed_ = int(check_random_state(self.random_state).randint(2**31 - 1))
         self.n_rows_ = len(matrix)
         passed = np.searchsorted(np.unique(time[event]), time, "right")
         with single_threaded_blas():
-            basis = Basis.of(matrix, np.unique(np.array(self.unpenalized, int)))
+            basis = Basis.of(matrix, straight)
             information = _approximate_information(basis, event)
             study = _Study(basis, event, passed, self._folds(), information)
             self.penalties_, fits = _search(study, self.n_folds, map or ThreadMap(self.n_jobs))

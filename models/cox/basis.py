@@ -12,11 +12,12 @@ from scipy.special import ndtr, ndtri
 
 from senesce.models.binning import points_between
 from senesce.models.cox.curves import Curves
+from senesce.schemas.privacy import SMALLEST_GROUP
 
 KNOTS = 32
 BENDS = 8
-# Curves are level over each outermost share of people, and over no fewer than this many.
-TAIL_SHARE, TAIL_ROWS = 0.001, 5
+# Curves are level over each outermost share of people, and over no fewer than the smallest group.
+TAIL_SHARE = 0.001
 # How far apart, in standard deviations, two values are before their effects are loosely tied.
 LENGTH_SCALE = 3.5
 # A long tail is scaled to end within this many units, or a chance slope would be huge out there.
@@ -27,9 +28,9 @@ def place_knots(column: np.ndarray) -> np.ndarray:
     """Points between the column's values, evenly spaced in normal scores."""
     ordered, size = np.sort(column), len(column)
     gaps = np.flatnonzero(ordered[1:] > ordered[:-1]) + 1
-    gaps = gaps[np.minimum(gaps, size - gaps) >= TAIL_ROWS]
+    gaps = gaps[np.minimum(gaps, size - gaps) >= SMALLEST_GROUP]
     if len(gaps):
-        reach = ndtri(max(TAIL_SHARE, TAIL_ROWS / size))
+        reach = ndtri(max(TAIL_SHARE, SMALLEST_GROUP / size))
         ranks = size * ndtr(np.linspace(reach, -reach, KNOTS))
         gaps = gaps[np.unique(np.searchsorted((gaps[:-1] + gaps[1:]) / 2, ranks))]
     below, above = ordered[gaps - 1], ordered[gaps]

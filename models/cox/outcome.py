@@ -3,6 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+FEWEST_DEATHS_TO_TRAIN = 40
+"""The Elastic-Net Cox cross-validates on half the deaths, so each of ten folds can expect two."""
+
 
 def checked_outcome(time: ArrayLike, event: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Times as float64 and events as booleans, or a ValueError."""

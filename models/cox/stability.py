@@ -9,17 +9,16 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state, check_scalar
 
 from senesce.models.cox.cross_validation import cross_validate
+from senesce.models.cox.outcome import FEWEST_DEATHS_TO_TRAIN
 from senesce.models.cox.path import Grid
 from senesce.models.cox.regression import fit_cox
 from senesce.models.cox.screen import pilot
 from senesce.models.cox.subsample import Cohort, Subsample
 from senesce.models.parallel import Map, ThreadMap, single_threaded_blas
-from senesce.models.survival import SurvivalEstimator
+from senesce.models.survival import SurvivalEstimator, checked_columns
 from senesce.schemas.errors import NotPossibleError
 
 ALPHAS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
-# A subsample has half the deaths, so each of its ten folds can expect two.
-MIN_DEATHS = 40
 
 
 def draw(seed: int, size: int, n_folds: int) -> tuple[np.ndarray, np.ndarray]:
@@ -125,14 +124,12 @@ class StableElasticNetCox(SurvivalEstimator):
 
         matrix, time, event = self._training_data(X, y, least_deaths=0)
         width = matrix.shape[1]
-        if not all(isinstance(j, int | np.integer) and 0 <= j < width for j in self.unpenalized):
-            raise ValueError(f"unpenalized must list column positions from 0 to {width - 1}")
-        if event.sum() < MIN_DEATHS:
+        penalized = ~np.isin(np.arange(width), checked_columns(self.unpenalized, width))
+        if event.sum() < FEWEST_DEATHS_TO_TRAIN:
             raise NotPossibleError(
-                f"too few deaths: cross-validation on half the rows needs at least {MIN_DEATHS} "
-                "in all; use more people or longer follow-up"
+                "too few deaths: cross-validation on half the rows needs at least "
+                f"{FEWEST_DEATHS_TO_TRAIN} in all; use more people or longer follow-up"
             )
-        penalized = ~np.isin(np.arange(width), self.unpenalized)
         with single_threaded_blas():
             cohort = Cohort(np.ascontiguousarray(matrix), time, event)
             return Study(cohort, penalized, alphas, self.n_lambdas, self.n_folds)

@@ -12,11 +12,11 @@ from senesce.models.forest.ensemble import Query, Settings, Training
 from senesce.models.forest.estimator import SurvivalForest
 from senesce.models.forest.trees import GROUP
 from senesce.models.parallel import Map, ThreadMap
+from senesce.schemas.privacy import SMALLEST_GROUP
 
 ROUNDS = 3
 PAPER_ROWS, PAPER_COLUMNS, PAPER_FEATURES, PAPER_LEAF = 283_000, 59, 21, 130
 FIRST_TREES = 75
-LEAST_LEAF = 5  # A smaller leaf would come close to describing one person.
 # The first round tries each centre divided and multiplied by these; later rounds take their roots.
 FIRST_RATIOS = (2.0, 2.5, 3.0)
 
@@ -66,7 +66,7 @@ def tune_forest(X: ArrayLike, y: ArrayLike, *, seed: int = 0, map: Map | None = 
         ratios = np.power(FIRST_RATIOS, 0.5 ** (number - 1))
         sizes = [GROUP * groups for groups in _around(centre[0] / GROUP, ratios[0], 1, np.inf)]
         features = _around(centre[1], ratios[1], 1, columns)
-        leaves = _around(centre[2], ratios[2], LEAST_LEAF, np.inf)
+        leaves = _around(centre[2], ratios[2], SMALLEST_GROUP, np.inf)
         units = [
             settings._replace(max_features=count, min_samples_leaf=leaf)
             for leaf, count in product(leaves, features)

@@ -14,7 +14,8 @@ from numba import njit
 from scipy.special import chdtri
 from sklearn.utils.validation import check_scalar, validate_data
 
-from senesce.models.regressors.trees import ANONYMOUS_ROWS, LEAF, Trees, TreeSum
+from senesce.models.regressors.trees import LEAF, Trees, TreeSum
+from senesce.schemas.privacy import SMALLEST_GROUP
 
 _ABSENT = -2
 _NODES = 256
@@ -194,7 +195,7 @@ def _sweep(
             counts[left], total = _tally(leaves, residuals, node, by_column[j], cut)
             sums[left] = total + counts[left] * values[node]
             counts[right], sums[right] = counts[node] - counts[left], sums[node] - sums[left]
-            possible = min(counts[left], counts[right]) >= ANONYMOUS_ROWS
+            possible = min(counts[left], counts[right]) >= SMALLEST_GROUP
         if possible:
             sums[node] = sums[left] + sums[right]
             if growing:

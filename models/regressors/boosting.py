@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, check_scalar, validate_data
 
-from senesce.models.regressors.trees import ANONYMOUS_ROWS, LEAF, Trees, TreeSum
+from senesce.models.regressors.trees import LEAF, Trees, TreeSum
+from senesce.schemas.privacy import SMALLEST_GROUP
 
 BOOSTING_BINS = 64
 
@@ -66,7 +67,7 @@ class BoostedTrees(TreeSum):
 
     @property
     def holds_rows(self) -> bool:
-        return self.min_child_weight < ANONYMOUS_ROWS
+        return self.min_child_weight < SMALLEST_GROUP
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         params = self.get_params()

@@ -6,7 +6,7 @@ model may predict. `Z` and the models are laid out as in `cubist_tree`.
 
 import numpy as np
 
-from senesce.models.regressors.cubist_tree import kernel
+from senesce.models.regressors.kernel import kernel
 
 SLACK = 6
 """A condition or rule goes unless it saves this many mean errors: three parameters' adjustment."""

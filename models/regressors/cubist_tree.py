@@ -6,7 +6,8 @@ A model is a coefficient for each column, then the intercept.
 """
 
 import numpy as np
-from numba import njit
+
+from senesce.models.regressors.kernel import kernel
 
 COLLINEAR = 1e-7
 """A column stays out of a model whose other columns leave less than this share of its variance."""
@@ -18,9 +19,6 @@ LEAF_COST = 4
 GRID = 512
 """A cut may slide this many steps either way, which is half a standard deviation."""
 BLOCK = 256
-
-# Sums may be reordered, so that they vectorize; infinities keep their meaning.
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
 
 @kernel

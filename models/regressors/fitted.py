@@ -55,22 +55,17 @@ class FittedAlgorithm:
         return self.estimator.predict(self.scaler(X)) if len(X) else np.empty(0)
 
     def to_arrays(self) -> state.Arrays:
-        fitted = state.to_arrays(self.estimator)
         return {
             "algorithm": np.frombuffer(self.algorithm.encode(), np.uint8),
             "centre": self.scaler.centre,
             "scale": self.scaler.scale,
-            **{f"estimator.{name}": value for name, value in fitted.items()},
+            **state.nest("estimator", state.to_arrays(self.estimator)),
         }
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         algorithm = arrays["algorithm"].tobytes().decode()
-        fitted = {
-            name.removeprefix("estimator."): arrays[name]
-            for name in arrays
-            if name.startswith("estimator.")
-        }
+        fitted = state.unnest("estimator", arrays)
         estimator = state.from_arrays(find_algorithm(algorithm).estimator_class(), fitted)
         return cls(algorithm, Scaler(arrays["centre"], arrays["scale"]), estimator)
 

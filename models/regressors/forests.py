@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_scalar, validate_data
 from senesce.models.binning import to_bins
 from senesce.models.parallel import Map, ThreadMap
 from senesce.models.regressors import cart
-from senesce.models.regressors.trees import ANONYMOUS_ROWS, LEAF, Trees, TreeSum
+from senesce.models.regressors.trees import LEAF, Trees, TreeSum
+from senesce.schemas.privacy import SMALLEST_GROUP
 
 _NO_DEPTH_LIMIT = -1
 
@@ -27,7 +28,7 @@ class _Cart(TreeSum):
 
     @property
     def holds_rows(self) -> bool:
-        return self.min_samples_leaf < ANONYMOUS_ROWS
+        return self.min_samples_leaf < SMALLEST_GROUP
 
     def _sample(self, X: np.ndarray, y: np.ndarray) -> _Sample:
         check_scalar(self.min_samples_leaf, "min_samples_leaf", Integral, min_val=1)

@@ -7,9 +7,8 @@ histogram a column, because a hinge's inner product is a sum over the bins above
 """
 
 import numpy as np
-from numba import njit
 
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+from senesce.models.regressors.kernel import kernel
 
 COLLINEAR = 1e-7
 """A term is refused if the others leave less than this share of its sum of squares."""

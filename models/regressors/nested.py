@@ -20,14 +20,6 @@ from senesce.models.regressors.tuning import Params, Search, stratified_folds
 from senesce.models.state import Arrays
 from senesce.schemas.errors import InputError, NotPossibleError
 
-__all__ = [
-    "FittedAlgorithm",
-    "NestedResult",
-    "OuterFold",
-    "assign_folds",
-    "nested_cross_validation",
-]
-
 LEAST_TRAINING_ROWS = 50
 LARGEST_BUDGET = 500
 _PERMUTED_ROWS = 300

@@ -9,10 +9,9 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from senesce.models.binning import MAX_BINS, bin_edges, to_bins
+from senesce.schemas.privacy import SMALLEST_GROUP
 
 LEAF = -1
-ANONYMOUS_ROWS = 5
-"""A bin or a leaf with this many people in it describes none of them."""
 
 
 class Trees(NamedTuple):
@@ -67,7 +66,7 @@ class TreeSum(RegressorMixin, BaseEstimator):
     def _bin(self, X: np.ndarray, max_bins: int = MAX_BINS) -> np.ndarray:
         if X.shape[1] > np.iinfo(np.int16).max:
             raise ValueError("Trees take at most 32,767 columns.")
-        self.edges_ = bin_edges(X, max(2, min(max_bins, len(X) // ANONYMOUS_ROWS)))
+        self.edges_ = bin_edges(X, max(2, min(max_bins, len(X) // SMALLEST_GROUP)))
         return to_bins(X, self.edges_)
 
     def _keep(self, trees: Trees, offset: float, importances: np.ndarray) -> None:

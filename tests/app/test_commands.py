@@ -68,6 +68,7 @@ def test_sql_formats(home):
         (["run", "extract.csv", "--clock", "encc"], "no clock 'encc'"),
         (["run", "extract.csv", "--censor-date", "31/12/2019"], "2022-11-30"),
         (["simulate", "extract.csv"], "exists"),
+        (["promote", "baseline@1", "2"], "Name one version"),
         (["rollback", "baseline"], "no earlier version"),
     ],
 )

@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from senesce.etl import query
 from senesce.etl.dialect import MAX_COLUMNS, MAX_LINE_BYTES
-from senesce.etl.extract import ReadOptions, read_extract
+from senesce.etl.extract import read_extract
+from senesce.etl.options import ReadOptions
 from senesce.etl.results import read_results
 from senesce.etl.simulate import simulate_cohort, write_extract
 from senesce.schemas.checks import RefusedError
@@ -27,11 +27,6 @@ def read(tmp_path):
         return read_extract(path, tmp_path / "parts", ReadOptions(**options))
 
     return read
-
-
-@pytest.fixture
-def small_batches(monkeypatch):
-    monkeypatch.setattr(query, "_BATCH_CELLS", 20_000)
 
 
 def tables(extract):

@@ -6,8 +6,10 @@ from decimal import Decimal
 import pandas as pd
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
-from senesce.etl.results import ReadOptions, read_results
+from senesce.etl.options import ReadOptions
+from senesce.etl.results import read_results
 from senesce.etl.simulate import simulate_cohort, write_extract
 from senesce.schemas.errors import InputError
 from senesce.schemas.fields import BLOOD, NMR
@@ -208,3 +210,16 @@ def test_reading_a_csv_imports_nothing_heavy(tmp_path):
     )
     output = subprocess.check_output([sys.executable, "-c", code, tmp_path / "a.csv"], text=True)
     assert output.strip() == "set()"
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_batches_change_nothing(tmp_path, request, has_ids):
+    path = write_extract(tmp_path / "cohort.csv", 6000, layout="platform", nmr_share=0)
+    cells = pl.read_csv(path, infer_schema=False)
+    cells[5000, "p30710_i0"], cells[5500, "p30600_i0"] = "<0.3", "900"
+    cells.drop([] if has_ids else "eid").write_csv(path)
+    whole = read_results(path, None, BLOOD).frame
+    request.getfixturevalue("small_batches")
+    assert_frame_equal(read_results(path, None, BLOOD).frame, whole)
+    flagged = whole.filter(pl.col("flags").str.contains("limit|impossible"))
+    assert flagged["id"].to_list() == (["9005001", "9005501"] if has_ids else ["5001", "5501"])

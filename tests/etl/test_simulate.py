@@ -13,7 +13,7 @@ from senesce.etl import simulate
 from senesce.etl.censoring import derive
 from senesce.etl.extract import read_extract
 from senesce.etl.simulate import simulate_cohort, write_extract
-from senesce.etl.simulate_deaths import U_SHAPE_COEFFICIENT
+from senesce.etl.simulate.deaths import U_SHAPE_COEFFICIENT
 from senesce.features.health import health_query
 from senesce.models.cox.regression import fit_cox
 from senesce.schemas.errors import InputError

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from senesce.models.parallel import ThreadMap
 from senesce.reports.description import distribution
 from senesce.reports.disclosure import COUNTS, inner_grid, protected, safe_steps
-from senesce.reports.layout import count
 from senesce.reports.outcomes import clock_outcomes
+from senesce.reports.page.layout import count
 from senesce.reports.survival import survival_curves
 from tests.reports.planted_rows import planted_rows
 

@@ -9,12 +9,13 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from senesce.etl.expectations import validate_staged
 from senesce.etl.simulate import CENSOR_DATE, simulate_cohort, write_extract
 from senesce.schemas.checks import RefusedError
 from senesce.schemas.errors import WarehouseError
 from senesce.schemas.settings import IngestSettings, Settings
 from senesce.steps.canonical import KINDS
-from senesce.steps.ingest import ingest, unload, validate_staged
+from senesce.steps.ingest import ingest, unload
 from senesce.warehouse.store import Warehouse
 from senesce.warehouse.withdrawal import withdraw
 
@@ -89,6 +90,21 @@ def test_a_simulated_extract_gives_its_planted_truth(site):
     twice = "SELECT count(*) FROM files JOIN files AS kept USING (path) WHERE kept.kind = 'part'"
     assert site.rows(f"{twice} AND files.kind = 'biomarkers'") == [(2,)]
     assert site.rows("SELECT simulated, rows FROM loads") == [(True, 3_000)]
+
+
+def test_simulated_people_share_a_warehouse_with_no_others(site):
+    simulated = write_extract(site.folder / "practice.csv", 40, nmr_share=0)
+    others = site.file("eid,sex,age,albumin", "A1,male,50,41")
+    with pytest.raises(RefusedError, match="simulated people and others"):
+        site.load(simulated, others)
+    load = site.load(others).load_id
+    with pytest.raises(RefusedError, match="simulated people and others"):
+        site.load(simulated)
+    site.unload(load)
+    site.load(simulated)
+    with pytest.raises(RefusedError, match="simulated people and others"):
+        site.load(others)
+    assert site.load(site.file("eid,albumin", "9000001,33")).people == 40
 
 
 def test_a_later_load_wins_and_unload_restores_the_others(site):

@@ -8,7 +8,8 @@ from sksurv.linear_model import CoxPHSurvivalAnalysis
 
 from senesce.models import StableElasticNetCox
 from senesce.models.cox.cross_validation import TIE, cross_validate
-from senesce.models.cox.stability import ALPHAS, MIN_DEATHS, Study, draw
+from senesce.models.cox.outcome import FEWEST_DEATHS_TO_TRAIN
+from senesce.models.cox.stability import ALPHAS, Study, draw
 from senesce.models.cox.subsample import Cohort
 from senesce.models.state import from_arrays, to_arrays
 from senesce.schemas.errors import NotPossibleError
@@ -138,7 +139,7 @@ def test_a_redundant_unpenalized_column_changes_nothing(column):
 @pytest.mark.parametrize("markers", [1, 60])
 def test_the_fewest_deaths_allowed(markers):
     X, y = cohort(400, markers, effects=(0.6,))
-    y["event"][np.flatnonzero(y["event"])[MIN_DEATHS:]] = False
+    y["event"][np.flatnonzero(y["event"])[FEWEST_DEATHS_TO_TRAIN:]] = False
     assert np.isfinite(fit(X, y, 5).coef_).all()
     y["event"][y["event"].argmax()] = False
     with pytest.raises(NotPossibleError, match="too few deaths"):

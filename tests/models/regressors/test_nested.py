@@ -14,8 +14,8 @@ from sklearn.preprocessing import StandardScaler
 
 from senesce.models.parallel import ThreadMap, single_threaded_blas
 from senesce.models.regressors.algorithms import ALGORITHMS
-from senesce.models.regressors.names import ALGORITHM_NAMES
-from senesce.models.regressors.nested import FittedAlgorithm, assign_folds, nested_cross_validation
+from senesce.models.regressors.fitted import FittedAlgorithm
+from senesce.models.regressors.nested import assign_folds, nested_cross_validation
 from senesce.models.regressors.tuning import Search, space_filling_grid
 from senesce.schemas.errors import InputError, NotPossibleError
 
@@ -29,7 +29,7 @@ SMALL = {
     "bart": {"n_sweeps": 60},
     "rulefit": {"max_rules": 120},
 }
-each_algorithm = pytest.mark.parametrize("name", ALGORITHM_NAMES)
+each_algorithm = pytest.mark.parametrize("name", ALGORITHMS)
 
 
 def cohort(rows):
@@ -54,8 +54,7 @@ def result_of(name):
 
 
 def test_the_table_and_the_names_agree():
-    assert tuple(ALGORITHMS) == ALGORITHM_NAMES
-    assert len(ALGORITHM_NAMES) == 17
+    assert len(ALGORITHMS) == 17
 
 
 def test_no_library_is_imported_before_its_algorithm_is_used():

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import polars as pl
 
 from senesce.models.clocks.registry import CLOCKS, MAIN_CLOCKS
-from senesce.reports import published
 from senesce.reports.discrimination import baseline_of
-from senesce.reports.layout import (
+from senesce.reports.page import published
+from senesce.reports.page.concordance import C_INDEX
+from senesce.reports.page.data import SET_NAMES
+from senesce.reports.page.layout import (
     NOT_ESTIMATED,
     Exhibit,
     Row,
@@ -23,11 +25,9 @@ from senesce.reports.layout import (
     shown,
     table,
 )
-from senesce.reports.page_concordance import C_INDEX
-from senesce.reports.page_data import SET_NAMES
-from senesce.reports.page_metabolome import accuracy_rows
-from senesce.reports.published import BORTZ, MUTZ
-from senesce.reports.results import Results
+from senesce.reports.page.metabolome import accuracy_rows
+from senesce.reports.page.published import BORTZ, MUTZ
+from senesce.reports.page.results import Results
 
 _TEST_SPLITS = {"country": " (Scotland)", "hash": " (30%, by a hash of the id)"}
 _TRUSTED_DEATHS = 100

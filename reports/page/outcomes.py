@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 import polars as pl
 
 from senesce.models.clocks.registry import CLOCKS
-from senesce.reports import figures, published
 from senesce.reports.groups import ACCELERATION, PER_SD
 from senesce.reports.health import INDICATORS
-from senesce.reports.layout import (
+from senesce.reports.names import name_of, named
+from senesce.reports.page import figures, published
+from senesce.reports.page.concordance import C_INDEX, gain
+from senesce.reports.page.layout import (
     PEOPLE,
     PH,
     SIZE,
@@ -24,11 +26,9 @@ from senesce.reports.layout import (
     table,
     theirs,
 )
-from senesce.reports.names import name_of, named
-from senesce.reports.page_concordance import C_INDEX, gain
-from senesce.reports.page_scores import grouped_survival, measure, whom
-from senesce.reports.published import MUTZ, Published
-from senesce.reports.results import Results
+from senesce.reports.page.published import MUTZ, Published
+from senesce.reports.page.results import Results
+from senesce.reports.page.scores import grouped_survival, measure, whom
 
 Paper = Callable[[Row], Published | None]
 

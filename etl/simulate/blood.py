@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from senesce.etl.simulate_traits import Floats, People, parse_loadings, read_recipes
+from senesce.etl.simulate.traits import Floats, People, parse_loadings, read_recipes
 from senesce.schemas.fields import FIELDS
 
-RECIPES = read_recipes("simulate_blood.csv")
+RECIPES = read_recipes("blood.csv")
 BIOCHEMISTRY = tuple(name for name, recipe in RECIPES.items() if recipe["reportable_low"])
 REPORTABLE, TOO_LOW, TOO_HIGH = 1, 4, 5
 

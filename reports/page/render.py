@@ -4,16 +4,16 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from senesce.reports.canvas import with_own_ids
-from senesce.reports.layout import Section, prose
-from senesce.reports.page_blood import blood_study
-from senesce.reports.page_concordance import concordance
-from senesce.reports.page_data import exclusion_flow, quality, registry
-from senesce.reports.page_metabolome import metabolomic_study
-from senesce.reports.page_outcomes import outcome_exhibits
-from senesce.reports.page_summary import not_computed, summary
-from senesce.reports.results import Results
-from senesce.reports.signature import FIRST_LINES
+from senesce.reports.page.blood import blood_study
+from senesce.reports.page.canvas import with_own_ids
+from senesce.reports.page.concordance import concordance
+from senesce.reports.page.data import exclusion_flow, quality, registry
+from senesce.reports.page.layout import Section, prose
+from senesce.reports.page.metabolome import metabolomic_study
+from senesce.reports.page.outcomes import outcome_exhibits
+from senesce.reports.page.results import Results
+from senesce.reports.page.signature import FIRST_LINES
+from senesce.reports.page.summary import not_computed, summary
 
 
 def render(results: Results) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 import polars as pl
 from markupsafe import Markup, escape
 
-from senesce.reports.disclosure import FEWEST
-from senesce.reports.published import THEIRS, Published
+from senesce.reports.page.published import THEIRS, Published
+from senesce.schemas.privacy import SMALLEST_GROUP
 
 Row = Mapping[str, Any]
 Cell = str | Callable[[Row], str]
@@ -101,9 +101,9 @@ def percent(share: float | None, digits: int = 0, sign: str = "") -> str:
 
 def count(value: int | None) -> str:
     """Refuses one that has not been rounded, so that no slip can publish it."""
-    if value is not None and (value % FEWEST or not value):
+    if value is not None and (value % SMALLEST_GROUP or not value):
         raise ValueError("a count reached the report without being rounded")
-    return f"<{FEWEST}" if value is None else f"{value:,}"
+    return f"<{SMALLEST_GROUP}" if value is None else f"{value:,}"
 
 
 def p_value(p: float | None) -> str:

@@ -11,7 +11,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from senesce.reports.canvas import (
+from senesce.reports.page.canvas import (
     BLUE,
     GREEN,
     GREY,
@@ -25,7 +25,7 @@ from senesce.reports.canvas import (
     legend,
     ratio_ticks,
 )
-from senesce.reports.published import THEIRS
+from senesce.reports.page.published import THEIRS
 
 _COLOURS = (BLUE, ORANGE, GREEN, PINK)
 _MARKERS = "os^v"

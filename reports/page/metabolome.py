@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from senesce.reports import figures, page_scores, published
 from senesce.reports.disclosure import rounded
-from senesce.reports.layout import (
+from senesce.reports.names import name_of, named
+from senesce.reports.page import figures, published, scores
+from senesce.reports.page.data import exclusion_flow
+from senesce.reports.page.layout import (
     PEOPLE,
     Cell,
     Cells,
@@ -22,11 +24,9 @@ from senesce.reports.layout import (
     table,
     with_interval,
 )
-from senesce.reports.names import name_of, named
-from senesce.reports.page_data import exclusion_flow
-from senesce.reports.page_outcomes import outcome_exhibits
-from senesce.reports.published import MUTZ
-from senesce.reports.results import Results
+from senesce.reports.page.outcomes import outcome_exhibits
+from senesce.reports.page.published import MUTZ
+from senesce.reports.page.results import Results
 
 _SMOOTHS, _STRONGEST, _LONGEST_TITLE = 8, 20, 22
 
@@ -44,7 +44,7 @@ def metabolomic_study(results: Results) -> Section:
     clocks = results.age_clocks
     exhibits = list(exclusion_flow(results, "nmr", f"{MUTZ}, Figure S1"))
     for clock in clocks[:1]:
-        exhibits += page_scores.characteristics(results, clock)
+        exhibits += scores.characteristics(results, clock)
     exhibits += [
         *_smooths(results),
         *_associations(results),
@@ -53,11 +53,9 @@ def metabolomic_study(results: Results) -> Section:
     ]
     for clock in clocks[:1]:
         exhibits += _age_bias(results, clock)
-        exhibits += page_scores.distribution(results, clock, f"{MUTZ}, Figures 2g and 4f")
+        exhibits += scores.distribution(results, clock, f"{MUTZ}, Figures 2g and 4f")
         axis = "Share of the importance, by the algorithm's own measure"
-        exhibits += page_scores.importance(
-            results, clock, "MileAge", axis, 3, f"{MUTZ}, Figure S44"
-        )
+        exhibits += scores.importance(results, clock, "MileAge", axis, 3, f"{MUTZ}, Figure S44")
     exhibits += outcome_exhibits(results, clocks)
     return Section("metabolome", "The metabolomic study", paragraphs, exhibits)
 

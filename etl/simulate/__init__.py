@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from senesce.etl.simulate_blood import reported_blood, true_blood
-from senesce.etl.simulate_deaths import (
+from senesce.etl.simulate.blood import reported_blood, true_blood
+from senesce.etl.simulate.deaths import (
     AGE_COEFFICIENT,
     CENSOR_DATE,
     COEFFICIENTS,
@@ -19,12 +19,13 @@ from senesce.etl.simulate_deaths import (
     log_hazard,
     registered_deaths,
 )
-from senesce.etl.simulate_health import health_answers
-from senesce.etl.simulate_layout import Layout, write_chunks
-from senesce.etl.simulate_nmr import true_nmr
-from senesce.etl.simulate_traits import Floats, People, draw_people
+from senesce.etl.simulate.health import health_answers
+from senesce.etl.simulate.layout import Layout, write_chunks
+from senesce.etl.simulate.nmr import true_nmr
+from senesce.etl.simulate.traits import Floats, People, draw_people
+from senesce.schemas.codings import COUNTRY_OF_CENTRE
 from senesce.schemas.errors import InputError
-from senesce.schemas.fields import BY_UKB_ID, COUNTRY_OF_CENTRE, NMR
+from senesce.schemas.fields import BY_UKB_ID, NMR
 from senesce.schemas.units import DAYS_A_YEAR
 
 __all__ = [

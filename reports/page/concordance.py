@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator
 
 import polars as pl
 
-from senesce.reports import figures, published
 from senesce.reports.discrimination import baseline_of
-from senesce.reports.layout import (
+from senesce.reports.names import name_of, named
+from senesce.reports.page import figures, published
+from senesce.reports.page.data import SET_NAMES
+from senesce.reports.page.layout import (
     SIZE,
     Cell,
     Cells,
@@ -24,10 +26,8 @@ from senesce.reports.layout import (
     table,
     theirs,
 )
-from senesce.reports.names import name_of, named
-from senesce.reports.page_data import SET_NAMES
-from senesce.reports.published import BORTZ
-from senesce.reports.results import Results
+from senesce.reports.page.published import BORTZ
+from senesce.reports.page.results import Results
 
 C_AXIS = "Harrell's C, with 95% interval"
 C_INDEX = estimate("c_index", 3)

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import polars as pl
 
 from senesce.models.clocks.registry import CLOCKS
-from senesce.reports import figures
 from senesce.reports.disclosure import protected, rounded
 from senesce.reports.findings import FEWEST_PEOPLE
-from senesce.reports.layout import (
+from senesce.reports.names import name_of, named
+from senesce.reports.page import figures
+from senesce.reports.page.layout import (
     NOT_ESTIMATED,
     PEOPLE,
     Cells,
@@ -22,8 +23,7 @@ from senesce.reports.layout import (
     shown,
     table,
 )
-from senesce.reports.names import name_of, named
-from senesce.reports.results import Results
+from senesce.reports.page.results import Results
 from senesce.schemas.fields import BLOOD, FIELDS
 
 SET_NAMES = {"blood": "blood", "nmr": "metabolomic", "both": "blood and metabolomic"}

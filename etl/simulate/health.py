@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from senesce.etl.simulate_traits import Floats, People
+from senesce.etl.simulate.traits import Floats, People
 
 NONE_OF_THESE, DECLINED = -7, -3
 _DECLINED_SHARE = 0.003

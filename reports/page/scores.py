@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import polars as pl
 
 from senesce.models.clocks.registry import CLOCKS
-from senesce.reports import figures
-from senesce.reports.layout import (
+from senesce.reports.names import feature_name, name_of, named
+from senesce.reports.page import figures
+from senesce.reports.page.layout import (
     NOT_ESTIMATED,
     PEOPLE,
     Cell,
@@ -21,9 +22,8 @@ from senesce.reports.layout import (
     table,
     with_interval,
 )
-from senesce.reports.names import feature_name, name_of, named
-from senesce.reports.published import BORTZ, MUTZ
-from senesce.reports.results import Results
+from senesce.reports.page.published import BORTZ, MUTZ
+from senesce.reports.page.results import Results
 
 SD_GROUPS = {"low": "1 SD or more below", "middle": "Within 1 SD", "high": "Over 1 SD above"}
 _MOST_IMPORTANT = 20

@@ -4,8 +4,8 @@ from datetime import date
 
 import numpy as np
 
-from senesce.etl.simulate_blood import RECIPES
-from senesce.etl.simulate_traits import MEAN_AGE, Floats, People
+from senesce.etl.simulate.blood import RECIPES
+from senesce.etl.simulate.traits import MEAN_AGE, Floats, People
 from senesce.schemas.fields import FIELDS
 from senesce.schemas.units import DAYS_A_YEAR
 

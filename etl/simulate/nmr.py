@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from senesce.etl.simulate_traits import (
+from senesce.etl.simulate.traits import (
     AGE_SD,
     MEAN_AGE,
     Floats,
@@ -14,8 +14,8 @@ from senesce.etl.simulate_traits import (
 METABOLIC_YEARS_PER_SD = 3.0
 """Metabolic age is age plus this many years for each SD of the ageing rate."""
 
-_MOLECULES = read_recipes("simulate_nmr.csv")
-_SUBCLASSES = read_recipes("simulate_lipoproteins.csv")
+_MOLECULES = read_recipes("nmr.csv")
+_SUBCLASSES = read_recipes("lipoproteins.csv")
 _PARTS = ("p", "pl", "ce", "fc", "tg")
 _COMPOSITION_SD = 0.05
 _SIGNIFICANT_FIGURES = 5

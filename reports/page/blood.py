@@ -6,8 +6,11 @@ import polars as pl
 
 from senesce.models.clocks.published import PUBLISHED
 from senesce.models.predictor import LinearPredictor
-from senesce.reports import figures, page_concordance, page_scores, published
-from senesce.reports.layout import (
+from senesce.reports.names import feature_name, name_of, named
+from senesce.reports.page import concordance, figures, published, scores
+from senesce.reports.page.concordance import C_INDEX, gain
+from senesce.reports.page.data import exclusion_flow
+from senesce.reports.page.layout import (
     PH,
     SIZE,
     Cells,
@@ -22,12 +25,9 @@ from senesce.reports.layout import (
     table,
     theirs,
 )
-from senesce.reports.names import feature_name, name_of, named
-from senesce.reports.page_concordance import C_INDEX, gain
-from senesce.reports.page_data import exclusion_flow
-from senesce.reports.published import BORTZ
+from senesce.reports.page.published import BORTZ
+from senesce.reports.page.results import Results
 from senesce.reports.refits import FULL, KIDNEY_MARKERS
-from senesce.reports.results import Results
 
 _LABEL = named("feature", feature_name)
 _PER_SD = "Hazard ratio per SD, with 95% interval"
@@ -68,8 +68,8 @@ def blood_study(results: Results) -> Section:
     exhibits = [
         *exclusion_flow(results, "blood"),
         *_selection(results),
-        *page_concordance.concordance(results, "blood"),
-        *page_concordance.panels(results),
+        *concordance.concordance(results, "blood"),
+        *concordance.panels(results),
         *_coefficients(results),
         *_beside_published(results),
         *_importance(results),
@@ -79,8 +79,8 @@ def blood_study(results: Results) -> Section:
     ]
     preferred = ("enc", "spline", "rsf", "enc-published", "phenoage")
     if clock := results.featured(preferred):
-        exhibits += page_scores.distribution(results, clock, f"{BORTZ}, Figure 4a")
-        exhibits += page_scores.quintile_survival(results, clock)
+        exhibits += scores.distribution(results, clock, f"{BORTZ}, Figure 4a")
+        exhibits += scores.quintile_survival(results, clock)
     return Section("blood", "The blood study", paragraphs, exhibits)
 
 
@@ -176,7 +176,7 @@ def _beside_published(results: Results) -> Iterator[Exhibit]:
 def _importance(results: Results) -> Iterator[Exhibit]:
     for clock, (title, measure, digits) in _IMPORTANCE.items():
         source = f"{BORTZ}, Supplementary Figure 2" * (clock == "rsf")
-        yield from page_scores.importance(results, clock, title, measure, digits, source)
+        yield from scores.importance(results, clock, title, measure, digits, source)
 
 
 def _kidney(results: Results) -> Iterator[Exhibit]:
