@@ -91,7 +91,6 @@ class DelimitedText:
         # Each spelling of a blank slows every cell, so name only those that the file uses.
         seen = {cell for place in numeric for cell in self.sample(place)}
         blanks = ", ".join(literal(cell) for cell in seen | {""} if cell.casefold() in BLANKS)
-        texts = ", ".join(f"'c{place}'" for place in request.places if place not in numeric)
         for file, dialect in dialects.items():
             options = {
                 "auto_detect": "false",
@@ -107,7 +106,7 @@ class DelimitedText:
                 "compression": "'gzip'" if dialect.gzipped else "'none'",
                 "max_line_size": MAX_LINE_BYTES,
                 "buffer_size": 2 * MAX_LINE_BYTES,
-            } | ({"force_not_null": f"[{texts}]"} if texts else {})
+            }
             settings = ", ".join(f"{name}={value}" for name, value in options.items())
             columns = ", ".join(f"c{place}" for place in request.places)
             source = f"read_csv({path_literal(file)}, {settings})"

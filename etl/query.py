@@ -44,7 +44,7 @@ def query(sql: str, files: Iterable[Path], request: Request) -> Batches:
                 yield pl.DataFrame(connection.sql(sql))
                 return
             rows = min(_BATCH_CELLS // len(request.places), 500_000)
-            batches = _gathered(connection.sql(sql).to_arrow_reader(rows), rows)
+            batches = gathered(connection.sql(sql).to_arrow_reader(rows), rows)
             # The next batch is parsed while this one is converted.
             with ThreadPoolExecutor(1) as pool:
                 coming = pool.submit(next, batches, None)
@@ -55,7 +55,7 @@ def query(sql: str, files: Iterable[Path], request: Request) -> Batches:
         raise DuckDBError(str(error)) from None
 
 
-def _gathered(pieces: Iterable[Any], rows: int) -> Batches:
+def gathered(pieces: Iterable[Any], rows: int) -> Batches:
     """DuckDB may hand over far fewer rows than asked, and each batch costs a call a column."""
     import pyarrow as pa
 

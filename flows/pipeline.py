@@ -108,7 +108,7 @@ def materialize(settings: Settings | None = None, also: list[str] | None = None)
         with suppress(NotPossibleError):  # told when a clock needs this set
             made = materializing.materialize(warehouse, feature_set, settings)
             if made.is_new:
-                say(f"Made feature version {made.feature_version}.")
+                say(f"Made feature version {made.feature_version}: {made.summary}.")
                 events.append(made.feature_version)
 
     with recorded(warehouse) as events:

@@ -5,9 +5,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
+
+from senesce.models.regressors.neighbours import nearest
 
 
 class NeighbourImputer(TransformerMixin, BaseEstimator):
@@ -15,8 +16,6 @@ class NeighbourImputer(TransformerMixin, BaseEstimator):
 
     Distance is Euclidean, over the standardized columns that the row has.
     """
-
-    holds_rows = True
 
     def __init__(
         self, n_neighbors: int = 5, n_donors: int = 10_000, random_state: int | None = 0
@@ -39,13 +38,14 @@ class NeighbourImputer(TransformerMixin, BaseEstimator):
             self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False, copy=True
         )
         donors, standard = ((each - self.mean_) / self.scale_ for each in (self.donors_, filled))
-        patterns, pattern_of = np.unique(np.isnan(filled), axis=0, return_inverse=True)
-        for place, missing in enumerate(patterns):
+        is_missing = np.isnan(filled)
+        waiting = np.flatnonzero(is_missing.any(axis=1))
+        while len(waiting):
+            missing = is_missing[waiting[0]]
             if missing.all():
                 raise ValueError("a row with no value has no neighbours; leave it out")
-            if missing.any():
-                rows = np.flatnonzero(pattern_of == place)
-                search = NearestNeighbors(n_neighbors=self.n_neighbors).fit(donors[:, ~missing])
-                nearest = search.kneighbors(standard[rows][:, ~missing], return_distance=False)
-                filled[np.ix_(rows, missing)] = np.median(self.donors_[:, missing][nearest], axis=1)
+            is_alike = (is_missing[waiting] == missing).all(axis=1)
+            rows, waiting = waiting[is_alike], waiting[~is_alike]
+            _, near = nearest(standard[rows][:, ~missing], donors[:, ~missing], self.n_neighbors)
+            filled[np.ix_(rows, missing)] = np.median(self.donors_[:, missing][near], axis=1)
         return filled

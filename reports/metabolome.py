@@ -12,8 +12,8 @@ from senesce.models.parallel import Map
 from senesce.reports.disclosure import inner_grid
 from senesce.reports.findings import FEWEST_PEOPLE, Tables, absent, merged, size, tidy, with_p
 from senesce.reports.groups import standardized
-from senesce.reports.mortality import AgeScaleCox, on_age_scale
-from senesce.reports.regression import adjusted, fit_linear, spline_basis
+from senesce.reports.mortality import age_risk_sets, on_age_scale
+from senesce.reports.regression import adjusted, fit_linear, spline_basis, tested_hazards
 from senesce.schemas.errors import NotPossibleError
 
 ALPHA = 0.05
@@ -22,7 +22,7 @@ _A_UNIT = 12
 
 def metabolome_wide(sample: pl.DataFrame, markers: Sequence[str], map: Map) -> Tables:
     """Metabolites are in SDs. `significant` is after Bonferroni's correction for those tested."""
-    names = [name for name in markers if sample[name].n_unique() > 1]
+    names = [name for name in markers if _varies(sample[name])]
     if sample.height < FEWEST_PEOPLE or sample["age"].n_unique() == 1 or not names:
         raise NotPossibleError(f"it needs {FEWEST_PEOPLE} people, of different ages")
     units = [names[start : start + _A_UNIT] for start in range(0, len(names), _A_UNIT)]
@@ -34,6 +34,10 @@ def metabolome_wide(sample: pl.DataFrame, markers: Sequence[str], map: Map) -> T
     tables = merged(parts)
     significant = pl.col("p") < ALPHA / len(names)
     return tables | {"metabolites": tables["metabolites"].with_columns(significant=significant)}
+
+
+def _varies(values: pl.Series) -> bool:
+    return values.min() != values.max()
 
 
 def _with_age(sample: pl.DataFrame, names: Sequence[str]) -> Tables:
@@ -59,12 +63,14 @@ def _with_age(sample: pl.DataFrame, names: Sequence[str]) -> Tables:
 
 
 def _with_death(sample: pl.DataFrame, names: Sequence[str]) -> Tables:
-    found = []
+    found, sets = [], age_risk_sets(sample)
+    X = adjusted(np.zeros(sample.height), sample)
     for name in names:
-        cox, estimate, ph_p = AgeScaleCox(), NOT_AVAILABLE, np.nan
-        if sample[name].n_unique() > 1:
-            estimate = cox(adjusted(standardized(sample[name]), sample), sample).term(0)
-            ph_p = cox.ph_p[0]
+        estimate, ph_p = NOT_AVAILABLE, np.nan
+        if _varies(sample[name]):
+            X[:, 0] = standardized(sample[name])
+            fit, (ph_p, *_) = tested_hazards(X, sets)
+            estimate = fit.term(0)
         key = {"metabolite": name, "outcome": "death", **size(sample)}
         found.append(key | with_p("estimate", estimate, ratio=True) | {"ph_p": ph_p})
     return tidy(metabolites=found)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from senesce.models.cox.concordance import Estimate, concordance
+from senesce.models.cox.risk_sets import RiskSets
 from senesce.models.evaluation import has_enough_deaths, outcome
 from senesce.reports.findings import (
     Tables,
@@ -35,7 +36,7 @@ from senesce.reports.groups import (
     worse_is_higher,
 )
 from senesce.reports.names import name_of
-from senesce.reports.regression import Fit, adjusted, fit_hazards, smooth
+from senesce.reports.regression import Fit, adjusted, fit_hazards, smooth, tested_hazards
 from senesce.schemas.errors import NotPossibleError
 
 FIRST_AGE = 40
@@ -44,16 +45,9 @@ AGEING_MARKERS = ("grip_strength", "telomere_length", "frailty_index")
 _FEWEST_DEATHS = 25
 
 
-class AgeScaleCox:
-    """Fits with delayed entry, and keeps each column's proportional-hazards p from the last fit."""
-
-    def __init__(self) -> None:
-        self.ph_p = np.empty(0)
-
-    def __call__(self, X: np.ndarray, rows: pl.DataFrame) -> Fit:
-        entry, leaving, died = (rows[name].to_numpy() for name in ("entry", "leaving", "died"))
-        fit, self.ph_p = fit_hazards(X, leaving, died, entry)
-        return fit
+def age_risk_sets(rows: pl.DataFrame) -> RiskSets:
+    """For rows that are `on_age_scale`."""
+    return RiskSets(*(rows[name].to_numpy() for name in ("leaving", "died", "entry")))
 
 
 def on_age_scale(rows: pl.DataFrame) -> pl.DataFrame:
@@ -105,7 +99,14 @@ def ageing_markers(rows: pl.DataFrame) -> Tables:
     names = [ACCELERATION, *measured]
     hazards: list[dict[str, Any]] = []
     curves: list[dict[str, Any]] = []
-    risks = [_risk(np.empty((sample.height, 0)), sample)]
+    since_baseline = RiskSets(*outcome(sample))
+
+    def risk(marker: np.ndarray) -> np.ndarray:
+        """With time since baseline as the axis, so that age is a predictor."""
+        X = adjusted(marker, sample)
+        return X @ fit_hazards(X, since_baseline).coef
+
+    risks = [risk(np.empty((sample.height, 0)))]
     for name in names:
         part = BY_SD.assign(sample, name).with_columns(standard=standardized(sample[name]))
         hazards += ({"marker": name} | row for row in (*_by_group(part, BY_SD), _per_sd(part)))
@@ -113,7 +114,7 @@ def ageing_markers(rows: pl.DataFrame) -> Tables:
             {"marker": name, "sds": x, **interval("hazard_ratio", estimate, ratio=True)}
             for x, estimate in _smooth(part, "standard", SDS_A_STEP)
         )
-        risks.append(_risk(part["standard"].to_numpy(), sample))
+        risks.append(risk(part["standard"].to_numpy()))
     c = concordance(*outcome(sample), np.column_stack(risks))
     added = (
         {"marker": name, **size(sample), **against_first(c, place)}
@@ -123,24 +124,23 @@ def ageing_markers(rows: pl.DataFrame) -> Tables:
     return merged([tables, *notes])
 
 
-def _risk(marker: np.ndarray, rows: pl.DataFrame) -> np.ndarray:
-    """With time since baseline as the axis, so that age is a predictor."""
-    X = adjusted(marker, rows)
-    return X @ fit_hazards(X, *outcome(rows))[0].coef
-
-
 def _by_group(rows: pl.DataFrame, grouping: Grouping) -> Iterator[dict[str, Any]]:
-    cox = AgeScaleCox()
-    contrasts = list(grouping.contrasts(rows, has_enough_deaths, cox))
-    ph_p = iter(cox.ph_p.tolist())
-    for label, group, estimate in contrasts:
-        yield _row(grouping.name, label, group, estimate, next(ph_p) if estimate.se > 0 else np.nan)
+    ph_p: list[float] = []
+
+    def fit(X: np.ndarray, rows: pl.DataFrame) -> Fit:
+        fitted, p = tested_hazards(X, age_risk_sets(rows))
+        ph_p.extend(p.tolist())
+        return fitted
+
+    for label, group, estimate in grouping.contrasts(rows, has_enough_deaths, fit):
+        yield _row(
+            grouping.name, label, group, estimate, ph_p.pop(0) if estimate.se > 0 else np.nan
+        )
 
 
 def _per_sd(rows: pl.DataFrame) -> dict[str, Any]:
-    cox = AgeScaleCox()
-    estimate = cox(adjusted(rows["standard"].to_numpy(), rows), rows).term(0)
-    return _row(PER_SD, PER_SD, rows, estimate, float(cox.ph_p[0]))
+    fit, ph_p = tested_hazards(adjusted(rows["standard"].to_numpy(), rows), age_risk_sets(rows))
+    return _row(PER_SD, PER_SD, rows, fit.term(0), float(ph_p[0]))
 
 
 def _row(
@@ -151,4 +151,5 @@ def _row(
 
 
 def _smooth(rows: pl.DataFrame, column: str, step: float) -> Iterator[tuple[float, Estimate]]:
-    return smooth(rows[column].to_numpy(), step, lambda X: AgeScaleCox()(adjusted(X, rows), rows))
+    sets = age_risk_sets(rows)
+    return smooth(rows[column].to_numpy(), step, lambda X: fit_hazards(adjusted(X, rows), sets))

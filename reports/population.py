@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 
 from senesce.models.cox.concordance import Estimate
+from senesce.models.cox.risk_sets import RiskSets
 from senesce.models.evaluation import SUBGROUPS, outcome
 from senesce.reports.description import cohort
 from senesce.reports.disclosure import inner_grid, nearest_five
 from senesce.reports.findings import FEWEST_PEOPLE, Tables, interval, size, tidy
 from senesce.reports.mortality import on_age_scale
-from senesce.reports.regression import adjusted, fit_hazards
+from senesce.reports.regression import adjusted, tested_hazards
 from senesce.schemas.errors import NotPossibleError
 from senesce.schemas.privacy import SMALLEST_GROUP
 
@@ -42,7 +43,7 @@ def year_scale(people: pl.DataFrame) -> Tables:
         if rows["died"].sum() < 2 * SMALLEST_GROUP or (sex != "all" and len(rows) == len(people)):
             continue
         X = adjusted(np.empty((len(rows), 0)), rows)
-        fit, ph_p = fit_hazards(X, *outcome(rows))
+        fit, ph_p = tested_hazards(X, RiskSets(*outcome(rows)))
         slope = fit.term(0)
         slopes.append(
             {"sex": sex, **size(rows), **interval("log_hazard_a_year", slope)}

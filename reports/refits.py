@@ -11,6 +11,7 @@ import polars as pl
 from senesce.features.transforms import AGE, FIRST_MARKER, MALE
 from senesce.models.cox.concordance import Estimate, concordance
 from senesce.models.cox.outcome import survival_target
+from senesce.models.cox.risk_sets import RiskSets
 from senesce.models.cox.stability import StableElasticNetCox
 from senesce.models.evaluation import has_enough_deaths, outcome
 from senesce.models.knn_imputation import NeighbourImputer
@@ -29,7 +30,7 @@ from senesce.reports.findings import (
     with_p,
 )
 from senesce.reports.names import name_of
-from senesce.reports.regression import fit_hazards
+from senesce.reports.regression import tested_hazards
 from senesce.schemas.errors import NotPossibleError
 from senesce.schemas.fields import FIELDS
 
@@ -190,7 +191,7 @@ def _cox(
 ) -> Iterator[dict[str, Any]]:
     """Hazard ratios are per SD of these rows, after any logarithm."""
     X = train.X[:, columns]
-    fit, ph_p = fit_hazards(X, *outcome(train.rows))
+    fit, ph_p = tested_hazards(X, RiskSets(*outcome(train.rows)))
     for place, sd in enumerate(X.std(axis=0)):
         if (per_unit := fit.term(place)).se > 0:
             per_sd = Estimate(per_unit.value * sd, per_unit.se * sd)

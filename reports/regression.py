@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 from scipy.special import expit, logit
-from statsmodels.regression.linear_model import OLS
 
 from senesce.features.transforms import natural_values
 from senesce.models.cox.concordance import Estimate
-from senesce.models.cox.regression import fit_cox, proportional_hazards_test
+from senesce.models.cox.regression import fit_to_risk_sets, proportional_hazards_p
+from senesce.models.cox.risk_sets import RiskSets
 from senesce.reports.disclosure import inner_grid
 from senesce.schemas.errors import NotPossibleError
 
@@ -40,8 +40,15 @@ def adjusted(exposure: np.ndarray, rows: pl.DataFrame) -> np.ndarray:
 
 
 def fit_linear(X: np.ndarray, y: np.ndarray) -> Fit:
-    fit = OLS(y, np.column_stack([X, np.ones(len(X))])).fit()
-    return Fit(fit.params[:-1], fit.cov_params()[:-1, :-1])
+    """Least squares. Standardized first, so that the normal equations lose few digits."""
+    centred, spread = X - X.mean(axis=0), X.std(axis=0)
+    scale = np.outer(*[np.where(spread > 0, spread, 1)] * 2)
+    products = centred.T @ centred / scale
+    inverse = np.linalg.pinv(products, hermitian=True) / scale
+    coef = inverse @ (centred.T @ y)
+    residuals = y - y.mean() - centred @ coef
+    freedom = len(y) - 1 - np.linalg.matrix_rank(products, hermitian=True)
+    return Fit(coef, inverse * (residuals @ residuals) / freedom)
 
 
 def fit_ordinal(X: np.ndarray, y: np.ndarray) -> Fit:
@@ -85,15 +92,18 @@ def fit_ordinal(X: np.ndarray, y: np.ndarray) -> Fit:
     raise NotPossibleError("an ordinal model did not converge; there are too few people")
 
 
-def fit_hazards(
-    X: np.ndarray, time: np.ndarray, died: np.ndarray, entry: np.ndarray | None = None
-) -> tuple[Fit, np.ndarray]:
-    """A Cox model, and each column's p for the test of proportional hazards."""
+def fit_hazards(X: np.ndarray, sets: RiskSets) -> Fit:
     try:
-        fit = fit_cox(X, time, died, entry=entry)
+        fit = fit_to_risk_sets(X, sets)
     except ValueError as error:  # it did not converge, which must not stop the other analyses
         raise NotPossibleError(str(error)) from None
-    return Fit(fit.coef, fit.covariance), proportional_hazards_test(fit, X, time, died, entry).p
+    return Fit(fit.coef, fit.covariance)
+
+
+def tested_hazards(X: np.ndarray, sets: RiskSets) -> tuple[Fit, np.ndarray]:
+    """A Cox model, and each column's p for the test of proportional hazards."""
+    fit = fit_hazards(X, sets)
+    return fit, proportional_hazards_p(*fit, X, sets)
 
 
 def spline_basis(values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

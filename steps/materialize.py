@@ -31,6 +31,8 @@ _PARTICIPANTS = """
 class Materialized:
     feature_version: str
     is_new: bool
+    summary: str = ""
+    """Of a new version: how many people it leaves to train on."""
 
 
 def known_version(snapshot: Snapshot, feature_set: FeatureSet, settings: Settings) -> str | None:
@@ -102,7 +104,20 @@ def materialize(warehouse: Warehouse, feature_set: FeatureSet, settings: Setting
                 _record(transaction, name, feature_set, cohort, facts)
             _make_current(transaction, feature_set, name)
             transaction.set_property(memo, request(snapshot))
-    return Materialized(name, is_new)
+    return Materialized(name, is_new, _summary(cohort) if is_new else "")
+
+
+def _summary(cohort: Cohort) -> str:
+    """The commonest reason is named where it costs most of the people."""
+    people, included = cohort.table.height, int(cohort.table["in_analysis_sample"].sum())
+    summary = (
+        f"{len(cohort.markers)} markers; {included:,} of the {people:,} people with a result are "
+        "in its analysis sample"
+    )
+    if included < people / 2:
+        reason = cohort.table["exclusion"].drop_nulls().mode().min()
+        summary += f" (the commonest exclusion: {reason!s}; see the table `exclusions`)"
+    return summary
 
 
 def _record(

@@ -25,7 +25,7 @@ from senesce.warehouse.registry import (
     record,
 )
 
-REVISION = 3
+REVISION = 4
 """Raised whenever the same data would give other results, which are then computed again."""
 
 _PEOPLE = ("participants", "features_health")

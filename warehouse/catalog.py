@@ -179,6 +179,11 @@ class Transaction(Snapshot):
         )
         return StoredFile(path, kind, owner, sha256, made_from)
 
+    def vouch_for(self, kind: str, owner: str, made_from: str) -> None:
+        """Records that other inputs give the very file that is stored."""
+        statement = "UPDATE files SET made_from = ? WHERE kind = ? AND owner = ?"
+        self.execute(statement, [made_from, kind, owner])
+
     def take_in(self, staged: Path, kind: str) -> tuple[Path, str]:
         path = staged.replace(self.folder.new_file(kind, staged.suffix))
         seal(path)

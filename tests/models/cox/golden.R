@@ -7,12 +7,10 @@ report <- function(fit) {
   show("coef", coef(fit))
   show("se", sqrt(diag(vcov(fit))))
   show("log_likelihood", fit$loglik[2])
-  show("zph", cox.zph(fit)$table[, "chisq"])
-  show("zph_p", cox.zph(fit)$table[, "p"])
+  show("zph_p", cox.zph(fit)$table[1:3, "p"])
 }
 report(coxph(Surv(time, event) ~ a + b + c, d))
 report(coxph(Surv(entry, time, event) ~ a + b + c, d))
-show("ridge", coef(coxph(Surv(time, event) ~ ridge(a, b, c, theta = 30, scale = FALSE), d)))
 offset <- coxph(Surv(time, event) ~ a, d, init = 1, iter.max = 0, ties = "breslow")
 show("hazard", summary(survfit(offset, data.frame(a = 0)), times = c(1, 5, 12))$cumhaz)
 both <- concordance(Surv(time, event) ~ a + c, d, reverse = TRUE)

@@ -9,25 +9,23 @@ from senesce.models.cox.concordance import c_index, concordance
 from senesce.models.cox.regression import (
     baseline_cumulative_hazard,
     fit_cox,
-    log_partial_likelihood,
-    proportional_hazards_test,
+    fit_to_risk_sets,
+    proportional_hazards_p,
 )
+from senesce.models.cox.risk_sets import RiskSets
 
 FROM_BASELINE = {
     "coef": [0.696075033, -0.613878163, 0.133857689],
     "se": [0.0869184453, 0.15884754, 0.0530264782],
     "log_likelihood": -958.67709,
-    "zph": [0.00140055354, 0.0722217681, 1.58916902, 1.61642895],
-    "zph_p": [0.970146961, 0.788128937, 0.207444898, 0.65567043],
+    "zph_p": [0.970146961, 0.788128937, 0.207444898],
 }
 DELAYED_ENTRY = {
     "coef": [0.587515419, -0.458200326, 0.0528159858],
     "se": [0.0837720267, 0.159629953, 0.053554001],
     "log_likelihood": -835.928813,
-    "zph": [0.593055135, 0.356346585, 3.1500225, 3.78479494],
-    "zph_p": [0.441240143, 0.550542283, 0.075925916, 0.285659695],
+    "zph_p": [0.441240143, 0.550542283, 0.075925916],
 }
-RIDGE = [0.558068635, -0.342539958, 0.114858961]
 HAZARD = [0.0643880695, 0.300226375, 0.749600692]
 C = [0.671285377, 0.535604136]
 COVARIANCE = [0.000431587758, -4.03844598e-06, -4.03844598e-06, 0.000603006645]
@@ -46,28 +44,24 @@ def cohort():
 def test_fit_and_proportional_hazards_test(delayed):
     X, time, event, entry = cohort()
     entry, golden = (entry, DELAYED_ENTRY) if delayed else (None, FROM_BASELINE)
-    fit = fit_cox(X, time, event, entry=entry)
-    test = proportional_hazards_test(fit, X, time, event, entry)
+    sets = RiskSets(time, event, entry)
+    fit = fit_to_risk_sets(X, sets)
     assert fit.coef == pytest.approx(golden["coef"], rel=1e-7)
     assert fit.se == pytest.approx(golden["se"], rel=1e-5)
-    assert fit.log_likelihood == pytest.approx(golden["log_likelihood"], rel=1e-8)
-    assert [*test.chi_square, test.global_chi_square] == pytest.approx(golden["zph"], rel=1e-4)
-    assert [*test.p, test.global_p] == pytest.approx(golden["zph_p"], rel=1e-4)
+    assert sets.evaluate(X @ fit.coef)[0] == pytest.approx(golden["log_likelihood"], rel=1e-8)
+    p = proportional_hazards_p(fit.coef, fit.covariance, X, sets)
+    assert p == pytest.approx(golden["zph_p"], rel=1e-4)
 
 
-def test_penalty_likelihood_and_baseline_hazard():
+def test_baseline_hazard():
     X, time, event, _ = cohort()
-    assert fit_cox(X, time, event, penalty=30 * np.eye(3)).coef == pytest.approx(RIDGE)
-    likelihood = log_partial_likelihood(X @ FROM_BASELINE["coef"], time, event)
-    assert likelihood == pytest.approx(FROM_BASELINE["log_likelihood"], rel=1e-8)
     assert baseline_cumulative_hazard(X[:, 0], time, event, [1, 5, 12]) == pytest.approx(HAZARD)
 
 
-@pytest.mark.parametrize("start", [None, [5, -5, 5, 1, 1], [900, 0, 0, 0, 0]])
-def test_constant_and_aliased_columns_are_left_out_from_any_start(start):
+def test_constant_and_aliased_columns_are_left_out():
     X, time, event, _ = cohort()
     wider = np.column_stack([X, np.full(len(X), 0.1), X[:, 0] - 3 * X[:, 2]])
-    fit = fit_cox(wider, time, event, start=start)
+    fit = fit_cox(wider, time, event)
     assert fit.coef == pytest.approx([*FROM_BASELINE["coef"], 0, 0])
     assert np.isnan(fit.se).tolist() == [False, False, False, True, True]
 
@@ -77,7 +71,7 @@ def test_bad_input_is_refused():
     with pytest.raises(ValueError, match="at least one death"):
         fit_cox(X, time, event & False)
     with pytest.raises(ValueError, match="entry before its time"):
-        fit_cox(X, time, event, entry=time)
+        RiskSets(time, event, entry=time)
     with pytest.raises(ValueError, match="missing or infinite"):
         fit_cox(np.where(X > 3, np.nan, X), time, event)
     with pytest.raises(ValueError, match="not negative"):
