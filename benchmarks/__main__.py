@@ -19,6 +19,7 @@ NAMES = (
     "predict",
     "panels",
     "commands",
+    "shapes",
 )
 
 

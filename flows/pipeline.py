@@ -165,8 +165,9 @@ def score(settings: Settings | None = None) -> list[str]:
     with recorded(warehouse) as events:
         step = partial(scoring.score, warehouse, None, local_map(settings))
         for scored in run_step("score", step):
-            say(f"Scored {scored.changed_rows:,} of {scored.rows:,} rows with {scored.version}.")
-            events.append(f"scores of {scored.version}")
+            if count := scored.changed_rows:
+                say(f"Scored {count:,} of {scored.rows:,} rows with {scored.version}.")
+                events.append(f"scores of {scored.version}")
     return events
 
 

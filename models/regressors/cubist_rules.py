@@ -6,6 +6,7 @@ model may predict. `Z` and the models are laid out as in `cubist_tree`.
 
 import numpy as np
 
+from senesce.models.regressors.cubist_tree import fitted_values
 from senesce.models.regressors.kernel import kernel
 
 SLACK = 6
@@ -15,16 +16,11 @@ LIMIT_STEPS = 8
 
 
 @kernel
-def _linear(model: np.ndarray, row: np.ndarray) -> float:
-    value = model[-1]
-    for j in range(len(model) - 1):
-        value += model[j] * row[j]
-    return value
-
-
-@kernel
-def _limited(model: np.ndarray, limits: np.ndarray, row: np.ndarray) -> float:
-    return min(max(_linear(model, row), limits[0]), limits[1])
+def _limited(Z: np.ndarray, rows: np.ndarray, model: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    values = fitted_values(Z, rows, model)
+    for k in range(len(rows)):
+        values[k] = min(max(values[k], limits[0]), limits[1])
+    return values
 
 
 @kernel
@@ -79,31 +75,30 @@ def _rows_with(failed: np.ndarray, count: int) -> np.ndarray:
 
 @kernel
 def _calibrate(
-    Z: np.ndarray, rows: np.ndarray, model: np.ndarray, extrapolation: float, limits: np.ndarray
-) -> None:
-    """Moves the intercept to the median residual, and sets the limits."""
-    residuals = np.empty(len(rows))
+    targets: np.ndarray, fitted: np.ndarray, extrapolation: float, limits: np.ndarray
+) -> float:
+    """Sets the limits, and gives the shift that moves the intercept to the median residual."""
+    count, residuals = len(targets), targets - fitted
     lowest, highest, mean, squares, reach = np.inf, -np.inf, 0.0, 0.0, 0.0
-    for i in range(len(rows)):
-        target = np.float64(Z[rows[i], -1])
-        residuals[i] = target - _linear(model, Z[rows[i]])
+    for i in range(count):
+        target = np.float64(targets[i])
         lowest, highest = min(lowest, target), max(highest, target)
-        mean += target / len(rows)
-        squares += target * target / len(rows)
-        reach += 2 * abs(residuals[i]) / len(rows)
+        mean += target / count
+        squares += target * target / count
+        reach += 2 * abs(residuals[i]) / count
     # Bisection comes near enough, and never lands on the middle row's own residual.
     shift = 0.0
     for _ in range(8):
         balance = 0
-        for i in range(len(rows)):
+        for i in range(count):
             balance += 1 if residuals[i] > shift else -1
         reach /= 2
         shift += reach * np.sign(balance)
-    model[-1] += shift
     margin = extrapolation * (highest - lowest)
     step = np.sqrt(max(squares - mean * mean, 1e-12)) / LIMIT_STEPS
     limits[0] = mean + step * np.floor((lowest - margin - mean) / step)
     limits[1] = mean + step * np.ceil((highest + margin - mean) / step)
+    return shift
 
 
 @kernel
@@ -125,9 +120,11 @@ def simplify_rules(
     none, one = np.int64(0), np.int64(1)
     for rule in range(len(boxes)):
         rows = _rows_with(_failures(columns, boxes[rule]), none)
-        _calibrate(Z, rows, models[rule], extrapolation, limits[rule])
-        for i in rows:
-            total[i], votes[i] = _limited(models[rule], limits[rule], Z[i]), 1
+        fitted = fitted_values(Z, rows, models[rule])
+        shift = _calibrate(target[rows], fitted, extrapolation, limits[rule])
+        models[rule, -1] += shift
+        for k, i in enumerate(rows):
+            total[i], votes[i] = min(max(fitted[k] + shift, limits[rule, 0]), limits[rule, 1]), 1
             error[rule] += abs(target[i] - total[i]) / len(rows)
 
     for rule in range(1, len(boxes)):
@@ -136,10 +133,10 @@ def simplify_rules(
         fitted = np.full(n, np.nan)
         for _ in range(len(bounds)):
             near = _rows_with(failed, one)
+            new = near[np.isnan(fitted[near])]
+            fitted[new] = _limited(Z, new, models[rule], limits[rule])
             harm = np.empty(len(near))
             for k, i in enumerate(near):
-                if np.isnan(fitted[i]):
-                    fitted[i] = _limited(models[rule], limits[rule], Z[i])
                 joined = (total[i] + fitted[i]) / (votes[i] + 1)
                 harm[k] = abs(target[i] - joined) - abs(target[i] - total[i] / votes[i])
             weakest, least = -1, SLACK * error[rule]
@@ -161,23 +158,29 @@ def simplify_rules(
 
     for rule in range(1, len(boxes)):
         rows = _rows_with(_failures(columns, boxes[rule]), none)
-        own, cost = np.empty(len(rows)), 0.0
+        covered[rule] = len(rows)
+        if (votes[rows] == 1).any():
+            continue
+        own, cost = _limited(Z, rows, models[rule], limits[rule]), 0.0
         for k, i in enumerate(rows):
-            if votes[i] == 1:
-                cost = np.inf
-                break
-            own[k] = _limited(models[rule], limits[rule], Z[i])
             without = (total[i] - own[k]) / (votes[i] - 1)
             cost += abs(target[i] - without) - abs(target[i] - total[i] / votes[i])
         if cost < SLACK * error[rule]:
             for k, i in enumerate(rows):
                 total[i] -= own[k]
                 votes[i] -= 1
-        else:
-            covered[rule] = len(rows)
+            covered[rule] = 0
     for i in range(n):
         total[i] /= votes[i]
     return limits, covered, total
+
+
+@kernel
+def _predict(model: np.ndarray, limits: np.ndarray, row: np.ndarray) -> float:
+    value = model[-1]
+    for j in range(len(row)):
+        value += model[j] * row[j]
+    return min(max(value, limits[0]), limits[1])
 
 
 @kernel
@@ -202,9 +205,9 @@ def member_predictions(
                 for c in range(first_condition[rule], first_condition[rule + 1]):
                     holds &= (row[columns[c]] > cuts[c]) == above[c]
                 if holds:
-                    total += _limited(models[rule], limits[rule], row)
+                    total += _predict(models[rule], limits[rule], row)
                     votes += 1
             predictions[member, i] = (
-                total / votes if votes else _limited(models[root], limits[root], row)
+                total / votes if votes else _predict(models[root], limits[root], row)
             )
     return predictions

@@ -7,7 +7,7 @@ A model is a coefficient for each column, then the intercept.
 
 import numpy as np
 
-from senesce.models.regressors.kernel import kernel
+from senesce.models.regressors.kernel import kernel, prefetch
 
 COLLINEAR = 1e-7
 """A column stays out of a model whose other columns leave less than this share of its variance."""
@@ -18,23 +18,35 @@ LEAF_COST = 4
 """The parameters that pruning charges each leaf for the search that found its cut."""
 GRID = 512
 """A cut may slide this many steps either way, which is half a standard deviation."""
-BLOCK = 256
+BLOCK = 128
+ROWS_AHEAD = 6
 
 
 @kernel
 def cross_products(Z: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The columns go in two halves, since symmetry gives one of the four products for nothing."""
     width = Z.shape[1]
-    gram, product = np.zeros((width, width)), np.empty((width, width))
-    buffer = np.empty((min(BLOCK, len(rows)), width))
+    half = -(-width // 16) * 8  # whole vector registers
+    sums, product = np.zeros((3, half, half)), np.empty((half, half))
+    halves = np.zeros((2, min(BLOCK, len(rows)), half))
     for start in range(0, len(rows), BLOCK):
-        block = buffer[: len(rows) - start]
-        for i in range(len(block)):
-            source, copy = Z[rows[start + i]], block[i]
-            for j in range(width):
-                copy[j] = source[j]
-        np.dot(block.T, block, product if start else gram)
-        if start:
-            _add(gram.ravel(), 1.0, product.ravel())
+        count = min(BLOCK, len(rows) - start)
+        for i in range(count):
+            prefetch(Z, rows[min(start + i + ROWS_AHEAD, len(rows) - 1)])
+            row = np.uint64(rows[start + i])
+            for a in range(2):
+                for j in range(min(half, width - a * half)):
+                    halves[a, i, j] = Z[row, np.uint64(a * half + j)]
+        for a in range(2):
+            for b in range(a + 1):
+                np.dot(halves[a][:count].T, halves[b][:count], product)
+                _add(sums[a + b].ravel(), 1.0, product.ravel())
+    gram = np.empty((width, width))
+    for j in range(width):
+        a = int(j >= half)
+        for k in range(j + 1):
+            b = int(k >= half)
+            gram[j, k] = gram[k, j] = sums[a + b, j - a * half, k - b * half]
     return gram
 
 
@@ -155,11 +167,15 @@ def _smooth(
 
 
 @kernel
-def _residual(row: np.ndarray, model: np.ndarray) -> float:
-    fitted = 0.0
-    for j in range(len(model)):
-        fitted += model[j] * row[j]
-    return row[len(model)] - fitted
+def fitted_values(Z: np.ndarray, rows: np.ndarray, model: np.ndarray) -> np.ndarray:
+    fitted = np.empty(len(rows))
+    for k in range(len(rows)):
+        prefetch(Z, rows[min(k + ROWS_AHEAD, len(rows) - 1)])
+        i, total = np.uint64(rows[k]), 0.0
+        for j in range(len(model)):
+            total += model[j] * Z[i, j]
+        fitted[k] = total
+    return fitted
 
 
 @kernel
@@ -173,6 +189,7 @@ def _find_split(
     p, n_bins = middles.shape
     moments = np.zeros((p, n_bins, 3))
     for i in range(len(rows)):
+        prefetch(bins, rows[min(i + ROWS_AHEAD, len(rows) - 1)])
         row, residual = bins[rows[i]], residuals[i]
         for j in range(p):
             b = row[j]
@@ -203,6 +220,7 @@ def _find_split(
 @kernel
 def _settle_cut(
     Z: np.ndarray,
+    target: np.ndarray,
     rows: np.ndarray,
     values: np.ndarray,
     cut: float,
@@ -212,11 +230,17 @@ def _settle_cut(
 ) -> float:
     """Slides a cut to the middle of the gap where the models of the two `sides` err least."""
     counts, excess = np.zeros(2 * GRID + 2), np.zeros(2 * GRID + 2)
+    near, cells, n_near = np.empty_like(rows), np.empty_like(rows), 0
     for i in rows:
         cell = int(min(max(np.ceil((values[i] - cut) / step) + GRID, 0), 2 * GRID + 1))
         counts[cell] += 1
-        if 0 < cell <= 2 * GRID:
-            excess[cell] += abs(_residual(Z[i], sides[0])) - abs(_residual(Z[i], sides[1]))
+        near[n_near], cells[n_near] = i, cell
+        n_near += 0 < cell <= 2 * GRID
+    for start in range(0, n_near, BLOCK):  # so that the second model finds the rows in the cache
+        block = near[start : min(start + BLOCK, n_near)]
+        below, above = fitted_values(Z, block, sides[0]), fitted_values(Z, block, sides[1])
+        for k, i in enumerate(block):
+            excess[cells[start + k]] += abs(target[i] - below[k]) - abs(target[i] - above[k])
     first = last = GRID
     count, error, lowest = 0.0, 0.0, np.inf
     for cell in range(2 * GRID + 1):
@@ -259,7 +283,7 @@ def grow_tree(
     left, split = np.zeros(capacity, np.int64), np.zeros(capacity, np.int64)
     cuts, errors = np.zeros(capacity), np.zeros(capacity)
     models, smoothed = np.zeros((capacity, p + 1)), np.zeros((capacity, p + 1))
-    order, residuals = np.arange(n), np.empty(n)
+    order, target = np.arange(n), Z[:, -1].copy()
     models[0].fill(1.0)
     # Node, parent, range in `order`, leaves allowed, and cross-products.
     pending = [(0, 0, 0, n, max_leaves, root_gram.copy())]
@@ -273,9 +297,9 @@ def grow_tree(
             weight = _smooth(gram, models[node], size, smoothed[parent], smoothed[node])
         else:
             _add(smoothed[0], 1.0, models[0])
-        error = 0.0
+        residuals, error = fitted_values(Z, rows, smoothed[node]), 0.0
         for i in range(count):
-            residuals[i] = _residual(Z[rows[i]], smoothed[node])
+            residuals[i] = target[rows[i]] - residuals[i]
             error += abs(residuals[i])
         spent = weight * size + LEAF_COST
         errors[node] = error * (count + spent) / max(count - spent, 0.5)
@@ -300,7 +324,7 @@ def grow_tree(
         fit_model(below, models[node], models[n_nodes])
         fit_model(above, models[node], models[n_nodes + 1])
         step = np.sqrt(max(variance, 1e-12)) / (2 * GRID)
-        cut = _settle_cut(Z, rows, values, rough, step, models[n_nodes:], least)
+        cut = _settle_cut(Z, target, rows, values, rough, step, models[n_nodes:], least)
         before, n_left = n_left, _partition(rows, values, cut)
         moved = cross_products(Z, rows[min(before, n_left) : max(before, n_left)]).ravel()
         _add(below.ravel(), 1.0 if n_left > before else -1.0, moved)
