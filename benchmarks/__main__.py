@@ -20,6 +20,7 @@ NAMES = (
     "panels",
     "commands",
     "shapes",
+    "largest",
 )
 
 

@@ -18,8 +18,8 @@ MORTALITY_CLOCKS = ("enc", "rsf", "spline")
 def _with_ties(extract: pl.LazyFrame) -> pl.LazyFrame:
     """Dates to the year, which leaves 15 lengths of follow-up, and results to two figures."""
     return extract.with_columns(
-        pl.col(r"^(53|191)-\d\.0$").str.slice(0, 4) + "-01-01",
-        pl.col(r"^40000-\d\.0$").str.slice(0, 4) + "-07-01",
+        pl.col(r"^(53|191)-\d\.0$").str.extract(r"^(\d{4})") + "-01-01",
+        pl.col(r"^40000-\d\.0$").str.extract(r"^(\d{4})") + "-07-01",
         pl.col(BLOOD).cast(pl.Float64, strict=False).round_sig_figs(2),
     )
 

@@ -7,6 +7,7 @@ from itertools import starmap
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from senesce.etl.batches import Batches, DuckDBError, Request, Result, query
 from senesce.etl.dialect import (
     MAX_LINE_BYTES,
     UNQUOTED,
@@ -19,7 +20,6 @@ from senesce.etl.dialect import (
     write_tidy,
 )
 from senesce.etl.numbers import BLANKS
-from senesce.etl.query import Batches, DuckDBError, Request, Result, query
 from senesce.schemas.checks import Check, RefusedError, refusal
 from senesce.warehouse.sql import literal, path_literal
 

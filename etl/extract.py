@@ -7,7 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
-from senesce.etl.canonical import Converter, Target, ambiguous_dates, naming
+from senesce.etl.batches import Batches
+from senesce.etl.converter import Converter, Target, ambiguous_dates, naming
 from senesce.etl.dialect import no_known_field
 from senesce.etl.findings import FieldProfile, Findings, unknown_value
 from senesce.etl.header import Column, is_death_table, is_known, read_header, table_of, unused
@@ -15,7 +16,6 @@ from senesce.etl.ids import clean_ids, is_person
 from senesce.etl.names import REPORTABILITY, key
 from senesce.etl.options import ReadOptions, read_mapping
 from senesce.etl.parts import Part, PartWriter
-from senesce.etl.query import Batches
 from senesce.etl.tables import open_table
 from senesce.etl.values import Cells, as_text, is_filled, simplified
 from senesce.schemas.checks import Check, refusal
@@ -65,15 +65,15 @@ def read_extract(path: Path, folder: Path, options: ReadOptions | None = None) -
         folder.mkdir(parents=True, exist_ok=True)
 
         def consume(batches: Batches) -> Extract:
-            load = _Load(converter, folder, is_death_table(table.headers, columns))
+            reading = _Pass(converter, folder, is_death_table(table.headers, columns))
             try:
                 for batch in batches:
-                    load.add(batch)
-                parts, people = load.finish(checks, options.max_impossible_share)
+                    reading.add(batch)
+                parts, people = reading.finish(checks, options.max_impossible_share)
             except BaseException:
-                load.discard()
+                reading.discard()
                 raise
-            profile = list(load.findings.profile())
+            profile = list(reading.findings.profile())
             return Extract(parts, people, checks + table.warnings, profile, "simulated" in names)
 
         return table.read(converter.request(folder), consume)
@@ -85,7 +85,7 @@ def _header_check(read: int, left_out: list[str]) -> Check:
     return Check("header", count=read, detail=detail)
 
 
-class _Load:
+class _Pass:
     """The state of one pass over a file."""
 
     def __init__(self, converter: Converter, folder: Path, is_register: bool) -> None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from senesce.etl.canonical import Target
+from senesce.etl.converter import Target
 from senesce.etl.header import Column, table_of
 from senesce.etl.names import REPORTABILITY
 from senesce.etl.tally import Tally, mostly_unusable, other_unit, wrong_unit

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
-from senesce.etl.canonical import naming
+from senesce.etl.converter import naming
 from senesce.etl.dialect import GZIP, MAX_TITLE_ROWS, not_text
 from senesce.etl.ids import clean_ids
 from senesce.etl.names import ID_NAMES, key

@@ -11,13 +11,13 @@ from typing import Any
 import polars as pl
 
 from senesce.etl.age import AGE_FIELDS
-from senesce.etl.canonical import Converter, Target, ambiguous_dates, naming
+from senesce.etl.batches import Batches
+from senesce.etl.converter import Converter, Target, ambiguous_dates, naming
 from senesce.etl.dialect import no_known_field
 from senesce.etl.header import Column, is_known, read_header, unused
 from senesce.etl.ids import is_person
 from senesce.etl.names import REPORTABILITY
 from senesce.etl.options import ReadOptions, read_mapping
-from senesce.etl.query import Batches
 from senesce.etl.tables import Frame, Table, open_table
 from senesce.etl.tally import Tally, mostly_unusable, other_unit, wrong_unit
 from senesce.etl.values import Cells, is_filled

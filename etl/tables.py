@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import polars as pl
 
+from senesce.etl.batches import Batches, DuckDBError, Request, Result, query
 from senesce.etl.delimited import DelimitedText
 from senesce.etl.dialect import (
     MAX_TITLE_ROWS,
@@ -13,7 +14,6 @@ from senesce.etl.dialect import (
     IsKnown,
     find_header,
 )
-from senesce.etl.query import Batches, DuckDBError, Request, Result, query
 from senesce.etl.sources import files_of
 from senesce.schemas.checks import Check, RefusedError, refusal
 from senesce.warehouse.sql import path_literal, scan_parquet

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from senesce.etl.age import age_at_visit
-from senesce.etl.canonical import Converter, Target
+from senesce.etl.converter import Converter, Target
 from senesce.etl.header import field_named, table_of
 from senesce.etl.names import REPORTABILITY
 from senesce.etl.values import Cells

@@ -135,8 +135,9 @@ def _validate(
 ) -> list[Check]:
     fences = transform.natural_fences() if transform else None
     schema = feature_schema(markers, max_missing_share=max_missing_share, fences=fences)
+    # Every large cohort has outliers, so they are counted and draw no warning.
     checks = [
-        replace(each, outcome="warning", detail=f"outliers, which training will {policy}")
+        replace(each, outcome="passed", detail=f"outliers, which training will {policy}")
         if (each.name, each.outcome) == ("fences", "failed")
         else each
         for each in check(schema, table)

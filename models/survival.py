@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from senesce.models.cox.concordance import c_index
 from senesce.models.cox.outcome import time_and_event
+from senesce.models.validation import validated
 
 
 class SurvivalEstimator(BaseEstimator):
@@ -28,7 +29,7 @@ class SurvivalEstimator(BaseEstimator):
         self, X: ArrayLike, y: ArrayLike, least_deaths: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         time, event = time_and_event(y)
-        matrix = self._matrix(X, reset=True)
+        matrix = validated(self, X)
         if len(matrix) != len(time):
             raise ValueError(f"X has {len(matrix)} rows but y has {len(time)}")
         if event.sum() < least_deaths:
@@ -40,18 +41,7 @@ class SurvivalEstimator(BaseEstimator):
 
     def _new_data(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        return self._matrix(X, reset=False)
-
-    def _matrix(self, X: ArrayLike, reset: bool) -> np.ndarray:
-        """scikit-learn's checks, less the two messages that quote values."""
-        if len(np.shape(X)) != 2:
-            raise ValueError("X must be two-dimensional, with a row for each person")
-        try:
-            return validate_data(self, X, dtype=np.float64, reset=reset)
-        except ValueError as error:
-            if "could not convert" in str(error):
-                raise ValueError("X must hold only numbers; code any text as numbers") from None
-            raise
+        return validated(self, X, reset=False)
 
 
 def checked_columns(unpenalized: Sequence[int], width: int) -> np.ndarray:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
+from senesce.etl.batches import gathered
 from senesce.etl.names import REPORTABILITY
-from senesce.etl.query import gathered
 from senesce.features.sets import FEATURE_SETS
 from senesce.models.clocks.registry import CLOCKS
 from senesce.models.parallel import Map

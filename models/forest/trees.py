@@ -12,8 +12,11 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from senesce.models.compiling import prefetch
+
 LANES = 64  # Columns compared at once: one cache line of bytes.
 LEAF = -1
+ROWS_AHEAD = 128
 GROUP = 3  # In each group of this many trees, exactly one leaves a given row out.
 
 
@@ -90,14 +93,20 @@ def _count_left(_: Any, *arguments: Any) -> Any:
         width = builder.extract_value(bins.shape, 1)
         cuts = builder.load(pointer(thresholds, lane, octets), align=1)
         stored = pointer(counts, lane, integers)
-        total = cgutils.alloca_once_value(builder, builder.load(stored, align=4))
-        with cgutils.for_range(builder, stop, start=start) as loop:
-            row = builder.zext(builder.load(builder.gep(rows.data, [loop.index])), width.type)
-            offset = builder.add(builder.mul(row, width), column)
-            line = builder.load(pointer(bins, offset, octets), align=1)
-            is_left = builder.zext(builder.icmp_unsigned("<=", line, cuts), integers)
-            builder.store(builder.add(builder.load(total), is_left), total)
-        builder.store(builder.load(total), stored, align=4)
+        total, most = cgutils.alloca_once(builder, octets), start.type(255)
+        # Bytes count four times as fast, for as many rows as they can hold.
+        with cgutils.for_range_slice(builder, start, stop, most) as (first, _):
+            last = builder.add(first, most)
+            last = builder.select(builder.icmp_signed("<", last, stop), last, stop)
+            builder.store(octets(None), total)
+            with cgutils.for_range(builder, last, start=first) as loop:
+                row = builder.zext(builder.load(builder.gep(rows.data, [loop.index])), width.type)
+                offset = builder.add(builder.mul(row, width), column)
+                line = builder.load(pointer(bins, offset, octets), align=1)
+                is_left = builder.zext(builder.icmp_unsigned("<=", line, cuts), octets)
+                builder.store(builder.add(builder.load(total), is_left), total)
+            counted = builder.zext(builder.load(total), integers)
+            builder.store(builder.add(builder.load(stored, align=4), counted), stored, align=4)
 
     return types.void(packed), generate
 
@@ -113,9 +122,13 @@ def log_rank(
     lanes, width = len(thresholds), bins.shape[1]
     counts, sums = np.zeros((2, lanes), np.int32), np.zeros((2, lanes))
     censored, dead, expected, variance = counts[0], counts[1], sums[0], sums[1]
-    at_risk = 0
+    at_risk = fetched = 0
     while at_risk < len(rows):
         start = at_risk
+        while fetched < min(at_risk + ROWS_AHEAD, len(rows)):
+            prefetch(bins, rows[fetched])
+            prefetch(death, rows[fetched])
+            fetched += 1
         while at_risk < len(rows) and death[rows[at_risk]] == 0:
             at_risk += 1
         first = at_risk

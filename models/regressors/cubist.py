@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.validation import check_is_fitted, check_scalar, validate_data
+from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from senesce.models.binning import MAX_BINS, bin_edges, to_bins
 from senesce.models.parallel import single_threaded_blas
 from senesce.models.regressors.cubist_rules import leaf_boxes, member_predictions, simplify_rules
 from senesce.models.regressors.cubist_tree import MIN_ROWS, bin_means, cross_products, grow_tree
 from senesce.models.regressors.neighbours import nearest
+from senesce.models.validation import validated
 
 HISTOGRAM_CELLS = 4096
 """Bins times columns: few enough for a node's histograms to stay in the processor's cache."""
@@ -81,7 +82,7 @@ class Cubist(RegressorMixin, BaseEstimator):
         check_scalar(self.n_neighbors, "n_neighbors", Integral, min_val=0)
         check_scalar(self.max_rules, "max_rules", Integral, min_val=1)
         check_scalar(self.extrapolation, "extrapolation", Real, min_val=0)
-        rows, target = validate_data(self, X, y, dtype=np.float64, order="C", y_numeric=True)
+        rows, target = validated(self, X, y, order="C", y_numeric=True)
         target = target.astype(np.float64)
 
         of_rows, of_target = StandardScaler().fit(rows), StandardScaler().fit(target[:, None])
@@ -154,7 +155,7 @@ class Cubist(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         for value in values:
             check_scalar(value, "n_committees", Integral, min_val=1, max_val=len(self.n_rules_))
-        rows = validate_data(self, X, dtype=np.float64, order="C", reset=False)
+        rows = validated(self, X, order="C", reset=False)
         sizes = np.array(values, np.int64)
         predictions = self._committee_means(rows, sizes)
         if self.n_neighbors and len(self.rows_):

@@ -6,8 +6,8 @@ model may predict. `Z` and the models are laid out as in `cubist_tree`.
 
 import numpy as np
 
+from senesce.models.compiling import kernel
 from senesce.models.regressors.cubist_tree import fitted_values
-from senesce.models.regressors.kernel import kernel
 
 SLACK = 6
 """A condition or rule goes unless it saves this many mean errors: three parameters' adjustment."""

@@ -7,7 +7,7 @@ A model is a coefficient for each column, then the intercept.
 
 import numpy as np
 
-from senesce.models.regressors.kernel import kernel, prefetch
+from senesce.models.compiling import kernel, prefetch
 
 COLLINEAR = 1e-7
 """A column stays out of a model whose other columns leave less than this share of its variance."""

@@ -8,7 +8,7 @@ histogram a column, because a hinge's inner product is a sum over the bins above
 
 import numpy as np
 
-from senesce.models.regressors.kernel import kernel
+from senesce.models.compiling import kernel
 
 COLLINEAR = 1e-7
 """A term is refused if the others leave less than this share of its sum of squares."""

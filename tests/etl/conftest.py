@@ -1,9 +1,9 @@
 import pytest
 
-from senesce.etl import query
+from senesce.etl import batches
 
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr(query, "_BATCH_CELLS", 20_000)
-    monkeypatch.setattr(query, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(batches, "_BATCH_CELLS", 20_000)
+    monkeypatch.setattr(batches, "_SMALL_BYTES", 0)

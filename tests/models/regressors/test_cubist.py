@@ -121,3 +121,18 @@ def test_extrapolation_is_limited(extrapolation):
     x = np.random.default_rng(2).uniform(0, 1, (500, 1))
     far = Cubist(extrapolation=extrapolation).fit(x, x[:, 0]).predict([[-9], [9]])
     np.testing.assert_allclose(far, [-extrapolation, 1 + extrapolation], atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("X", "y"),
+    [
+        ([1.25, 7.75], [1, 2]),
+        ([["7.75 mg"], ["1"]], [1, 2]),
+        ([[1], [2]], np.array(["7.75 y", 1], object)),
+    ],
+)
+def test_an_error_quotes_no_value(X, y):
+    with pytest.raises(ValueError, match=r"only numbers|two-dimensional") as raised:
+        Cubist().fit(X, y)
+    assert "7.75" not in str(raised.value)
+    assert raised.value.__context__ is None

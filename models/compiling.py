@@ -1,4 +1,4 @@
-"""How Cubist's and MARS's loops are compiled."""
+"""What the compiled loops share: options for numba, and a hint to the processor."""
 
 from typing import Any
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import polars as pl
 
+from senesce.etl.batches import Request
 from senesce.etl.dates import proved_orders
 from senesce.etl.header import Column, has_register_columns
 from senesce.etl.numbers import BLANKS, decimal_mark
 from senesce.etl.options import ReadOptions
-from senesce.etl.query import Request
 from senesce.etl.tables import Table
 from senesce.etl.values import Cells, read_cells
 from senesce.schemas.checks import Check, RefusedError, refusal
