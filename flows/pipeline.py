@@ -164,10 +164,11 @@ def score(settings: Settings | None = None) -> list[str]:
     warehouse = Warehouse(settings.warehouse)
     with recorded(warehouse) as events:
         step = partial(scoring.score, warehouse, None, local_map(settings))
-        for scored in run_step("score", step):
-            if count := scored.changed_rows:
-                say(f"Scored {count:,} of {scored.rows:,} rows with {scored.version}.")
-                events.append(f"scores of {scored.version}")
+        changed = [scored for scored in run_step("score", step) if scored.changed_rows]
+        for scored in changed:
+            say(f"Scored {scored.changed_rows:,} of {scored.rows:,} rows with {scored.version}.")
+        if changed:
+            events.append(f"scores of {', '.join(str(scored.version) for scored in changed)}")
     return events
 
 

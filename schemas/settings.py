@@ -30,7 +30,8 @@ class IngestSettings(Section):
     date_order: Literal["dmy", "mdy"] | None = None
     max_impossible_share: float = Field(default=0.5, ge=0, le=1)
     trusted_units: tuple[str, ...] = ()
-    min_split_deaths: int = Field(default=50, ge=1)
+    # Twice what the gates need, since they count only the people who have every marker.
+    min_split_deaths: int = Field(default=100, ge=1)
     unhealthy_illness_codes: tuple[int, ...] = ()
     unhealthy_cancer_codes: tuple[int, ...] = ()
 

@@ -28,7 +28,10 @@ _CELLS_AT_ONCE = 20_000_000
 def result_batches(
     snapshot: Snapshot, feature_set: str, markers: Collection[str]
 ) -> Iterator[pl.DataFrame]:
-    """Each visit that has a result in the feature set; at least one batch."""
+    """Each visit that has a result in the feature set; at least one batch.
+
+    In order, because a row's place in a matrix product decides the last bit of its score.
+    """
     wanted = _with_reportability(markers)
     columns, joins, measured = [], [], []
     for table in FEATURE_SETS[feature_set].tables:
@@ -44,7 +47,7 @@ def result_batches(
     query = (
         f"SELECT {', '.join([person, *columns])} "
         f"FROM visits JOIN participants USING (eid) {' '.join(joins)} "
-        f"WHERE coalesce({', '.join([*measured, 'NULL'])}) IS NOT NULL"
+        f"WHERE coalesce({', '.join([*measured, 'NULL'])}) IS NOT NULL ORDER BY eid, visit"
     )
     rows = _CELLS_AT_ONCE // (len(_PERSON) + len(columns))
     reader = snapshot.connection.sql(query).to_arrow_reader(rows)

@@ -10,9 +10,10 @@ from senesce.warehouse.store import Warehouse
 def withdraw(warehouse: Warehouse, path: Path) -> list[str]:
     """Erases the people in the file, and gives what the user needs to be told."""
     done = withdrawal.withdraw(warehouse, read_id_list(path))
+    others = "; the others were never here or had already gone" * (done.people_erased < done.listed)
     messages = [
-        f"{path.name} lists {done.listed:,} ids. {done.people_erased:,} people were erased; the "
-        "others were never here or had already gone. No later load can bring any of them back."
+        f"{path.name} lists {done.listed:,} ids. {done.people_erased:,} people were erased"
+        f"{others}. No later load can bring any of them back."
     ]
     if done.marked:
         messages.append(

@@ -19,7 +19,10 @@ QUICK = {
 
 
 def quick_settings(root, censor_date=CENSOR_DATE, **changes):
-    return Settings(warehouse=root, **{"ingest": {"censor_date": censor_date}, **QUICK, **changes})
+    return Settings(
+        warehouse=root,
+        **{"ingest": {"censor_date": censor_date, "min_split_deaths": 50}, **QUICK, **changes},
+    )
 
 
 def run(settings, paths=(), clocks=("main",)):

@@ -76,6 +76,10 @@ def rollback(clock: str, alias: str, reason: str | None) -> None:
     """Undo a clock's last promotion."""
     from senesce.steps.promote import rollback
 
+    if "@" in clock:
+        raise InputError(
+            f"Name the clock alone, as {clock.partition('@')[0]}, and any alias with --alias."
+        )
     print(rollback(open_warehouse(), clock, alias, reason))
 
 

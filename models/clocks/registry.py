@@ -36,7 +36,16 @@ def _mileage(name: str, algorithm: str) -> Clock:
         return chosen | {"algorithm": algorithm, "fixed": settings.mileage.fixed.get(algorithm, {})}
 
     title = f"MileAge (Mutz et al. 2024), by {algorithm}"
-    return Clock(name, "mileage", title, "age", "out_of_fold", "nmr", parameters)
+    return Clock(
+        name,
+        "mileage",
+        title,
+        "age",
+        "out_of_fold",
+        "nmr",
+        parameters,
+        revision=2 if algorithm == "cubist" else 1,
+    )
 
 
 _MAIN = (

@@ -69,6 +69,7 @@ def test_sql_formats(home):
         (["run", "extract.csv", "--censor-date", "31/12/2019"], "2022-11-30"),
         (["simulate", "extract.csv"], "exists"),
         (["promote", "baseline@1", "2"], "Name one version"),
+        (["rollback", "baseline@production"], "--alias"),
         (["rollback", "baseline"], "no earlier version"),
     ],
 )

@@ -378,7 +378,7 @@ def test_the_hashed_split_outlasts_a_load_that_would_allow_the_other(site):
 
 
 def test_nobody_changes_sides_when_their_country_does(site):
-    site.load(site.file(*cohort_lines(1000)))
+    site.load(site.file(*cohort_lines(1000)), min_split_deaths=50)
     tested = "SELECT eid FROM participants WHERE split = 'test' ORDER BY eid"
     before = site.rows(tested)
     assert len(before) == 250

@@ -1,6 +1,9 @@
 """The manual's examples run, and its links and list of settings are whole."""
 
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import duckdb
@@ -65,3 +68,14 @@ def test_every_setting_is_in_the_manual():
 
     page = (ROOT / "docs" / "settings.md").read_text()
     assert [name for name in names(Settings) if f"`{name}`" not in page] == []
+
+
+def test_getting_started_promotes_and_predicts_as_typed(tmp_path):
+    """With the one clock that its commands name, and without the report."""
+    lines = [line for block in blocks("getting-started.md", "sh") for line in block.splitlines()]
+    typed = [line for line in lines if re.match(r"senesce (?!demo|report)", line)]
+    (tmp_path / "senesce.toml").write_text("clocks = ['spline']")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "PREFECT_HOME": str(tmp_path / "prefect")}
+    subprocess.run(["sh", "-ec", "\n".join(typed)], cwd=tmp_path, env=environment, check=True)
+    assert len((tmp_path / "scores.csv").read_text().splitlines()) > 20_000

@@ -18,7 +18,7 @@ CLOCK_RESULTS = {
     "enc": (1, 5.6671, 0.90744, 1.1203),
     "rsf": (1, 6.3614, 0.90027, 2.2367),
     "spline": (1, 5.9605, 0.93009, 1.7061),
-    "mileage": (1, 3.5874, 56.714, 0),
+    "mileage": (2, 3.4776, 56.930, 0),
 }
 # A revision, then the people in the analysis sample, the outliers and the markers.
 FEATURE_RESULTS = {
