@@ -52,8 +52,8 @@ def feature_schema(
     """The rule for a feature table in natural units. It may have further columns."""
     columns = {
         "eid": pa.Column(pl.String),
-        "age": pa.Column(pl.Float64, _rule("range", _allowed(FIELDS["age"]))),
-        "sex": pa.Column(pl.String, _rule("coding", _allowed(FIELDS["sex"]))),
+        "age": pa.Column(pl.Float64, _rule("range", _allowed(FIELDS["age"])), nullable=True),
+        "sex": pa.Column(pl.String, _rule("coding", _allowed(FIELDS["sex"])), nullable=True),
     }
     for name in markers:
         marker = pl.col(name)

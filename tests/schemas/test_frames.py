@@ -40,7 +40,7 @@ def test_a_sound_feature_table_passes_every_check():
         ({"albumin": [45.0, None, None, 40.0]}, {("missing_share", "albumin"): 2}),
         ({"albumin": [45, 41, 42, 40]}, {("type", "albumin"): None}),
         ({"sex": ["F", "male", "male", "male"]}, {("coding", "sex"): 1}),
-        ({"age": [None, 50.0, 50.0, 50.0]}, {("present", "age"): 1}),
+        ({"eid": [None, "2", "3", "4"]}, {("present", "eid"): 1}),
     ],
 )
 def test_each_fault_is_named_and_counted(change, expected):
