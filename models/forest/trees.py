@@ -257,30 +257,28 @@ def grow_tree(
 
 @njit(cache=True, nogil=True)
 def find_leaves(
-    tree: Tree, top: int, columns: np.ndarray, rows: np.ndarray, leaves: np.ndarray
-) -> np.ndarray:
-    """Sends `rows` down from the node `top` together, and writes where each ends in `leaves`.
+    tree: Tree, columns: np.ndarray, rows: np.ndarray, leaves: np.ndarray
+) -> list[tuple[int, int, int]]:
+    """Sends `rows` down the tree together, and writes where each ends in `leaves`.
 
-    Leaves `rows` sorted by leaf, and gives each node's span of them.
+    Leaves `rows` sorted by leaf, and gives each split that any met and its span, leftmost first.
     """
     feature, threshold, left = tree.feature, tree.threshold, tree.left
-    spans, spare = np.empty((len(feature), 2), np.int64), np.empty_like(rows)
-    spans[top, 0], spans[top, 1] = 0, len(rows)
-    pending = [np.int64(top)]
+    spare, pending = np.empty_like(rows), [(0, 0, len(rows))]
+    splits = pending[:0]
     while pending:
-        node = pending.pop()
-        start, stop, child = spans[node, 0], spans[node, 1], np.int64(left[node])
-        if feature[node] == LEAF:
+        node, start, stop = pending.pop()
+        j = feature[node]
+        if j == LEAF:
             for row in rows[start:stop]:
                 leaves[row] = node
-            continue
-        column = columns[feature[node]]
-        middle = start + _partition(column, threshold[node], rows[start:stop], spare)
-        spans[child, 0], spans[child, 1] = start, middle
-        spans[child + 1, 0], spans[child + 1, 1] = middle, stop
-        pending.append(child + 1)
-        pending.append(child)
-    return spans
+        elif start < stop:
+            splits.append((node, start, stop))
+            column, child = columns[j], np.int64(left[node])
+            middle = start + _partition(column, threshold[node], rows[start:stop], spare)
+            pending.append((child + 1, middle, stop))
+            pending.append((child, start, middle))
+    return splits
 
 
 @njit(cache=True, nogil=True)
@@ -288,7 +286,7 @@ def add_risks(
     tree: Tree, columns: np.ndarray, rows: np.ndarray, totals: np.ndarray, counts: np.ndarray
 ) -> None:
     leaves, risk = np.empty(columns.shape[1], np.int32), tree.risk
-    find_leaves(tree, np.int64(0), columns, rows.copy(), leaves)
+    find_leaves(tree, columns, rows.copy(), leaves)
     for row in rows:
         totals[row] += risk[leaves[row]]
         counts[row] += 1
@@ -298,7 +296,7 @@ def add_risks(
 def add_hazards(tree: Tree, columns: np.ndarray, hazards: np.ndarray) -> None:
     """Adds the steps of each row's leaf to its row of `hazards`."""
     leaves = np.empty(len(hazards), np.int32)
-    find_leaves(tree, np.int64(0), columns, np.arange(len(hazards)).astype(np.uint32), leaves)
+    find_leaves(tree, columns, np.arange(len(hazards)).astype(np.uint32), leaves)
     counts, points, heights = tree.step_counts, tree.step_points, tree.step_heights
     ends = np.cumsum(counts.astype(np.int64))
     for row, leaf in enumerate(leaves):
@@ -313,28 +311,29 @@ def add_changes(tree: Tree, columns: np.ndarray, rows: np.ndarray, changes: np.n
     The stand-ins are the second half of `columns`. Only the rows that meet a split on j can move,
     and only from the first such split down, so most of each path is never walked again.
     """
-    feature, left, risk = tree.feature, tree.left, tree.risk
-    before, after = np.empty(columns.shape[1], np.int32), np.empty(columns.shape[1], np.int32)
-    spans = find_leaves(tree, np.int64(0), columns, rows, before)
-    for j in range(len(changes)):
-        swapped = feature.copy()
-        for node in range(len(feature)):
-            swapped[node] += len(changes) * (feature[node] == j)
-        altered = Tree(
-            swapped,
-            tree.threshold,
-            left,
-            risk,
-            tree.step_counts,
-            tree.step_points,
-            tree.step_heights,
-        )
-        beneath = np.zeros(len(feature), np.bool_)
-        for node in range(len(feature)):
-            if feature[node] == j and not beneath[node]:
-                moved = rows[spans[node, 0] : spans[node, 1]].copy()
-                find_leaves(altered, node, columns, moved, after)
-                for row in moved:
-                    changes[j, row] += np.float64(risk[after[row]]) - risk[before[row]]
-            if feature[node] != LEAF:
-                beneath[left[node]] = beneath[left[node] + 1] = beneath[node] or feature[node] == j
+    feature, threshold, left, risk = tree.feature, tree.threshold, tree.left, tree.risk
+    before, after = np.empty(columns.shape[1], np.int32), np.empty(columns.shape[1], np.uint32)
+    moving, width = np.empty_like(rows), len(changes)
+    done_to = np.zeros(width, np.int64)
+    for top, start, stop in find_leaves(tree, columns, rows, before):
+        j = feature[top]
+        if start < done_to[j]:  # it lies beneath another split on j
+            continue
+        done_to[j], count = stop, stop - start
+        for k in range(count):
+            moving[k] = rows[start + k]
+            after[moving[k]] = top
+        # A level at a time, since in a large tree too few rows share a node to be worth sorting.
+        while count:
+            still = 0
+            for k in range(count):
+                row = moving[k]
+                node = after[row]
+                value = columns[np.uint64(feature[node] + width * (feature[node] == j)), row]
+                after[row] = child = np.uint32(left[node] + (value > threshold[node]))
+                moving[np.uint64(still)] = row
+                still += feature[child] != LEAF
+            count = still
+        for k in range(start, stop):
+            row = rows[k]
+            changes[j, row] += np.float64(risk[after[row]]) - risk[before[row]]
