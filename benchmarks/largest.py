@@ -1,4 +1,4 @@
-"""The default pipeline and the report at the limit of 5 million people."""
+"""The default pipeline at the limit of 5 million people."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -22,5 +22,5 @@ def run(scale: float = 1.0) -> Iterator[str]:
         yield session.command("ingest extract.csv --censor-date 2022-11-30")
         yield session.command("run extract.csv")
         yield session.training_times()
-        for text in ("run extract.csv", "promote spline", "report", "verify"):
+        for text in ("run extract.csv", "promote spline"):
             yield session.command(text)

@@ -1,4 +1,4 @@
-"""`run` and `report` on 500,000 people in shapes that the defaults were not chosen for."""
+"""`run` on 500,000 people in shapes that the defaults were not chosen for."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -58,7 +58,6 @@ def run(scale: float = 1.0) -> Iterator[str]:
             clocks = " ".join(f"--clock {clock}" for clock in shape.clocks)
             yield session.command(f"run extract.csv --censor-date 2022-11-30 {clocks}")
             yield session.training_times()
-            yield session.command("report")
 
 
 def write(folder: Path, shape: Shape, people: int, seed: int) -> None:
