@@ -59,6 +59,12 @@ def _with_reportability(markers: Collection[str]) -> set[str]:
     return {*markers, *(name + REPORTABILITY for name in markers)}
 
 
+def _around(stored: pl.LazyFrame, rows: pl.DataFrame) -> pl.LazyFrame:
+    """Both are in order of id, so this reads one stretch of the file and not all of it."""
+    first, last = (pl.lit(end, pl.String) for end in (rows["eid"].min(), rows["eid"].max()))
+    return stored.filter(pl.col("eid").is_between(first, last))
+
+
 class ScoreTable:
     """A stored row's `input_hash` covers its id and all else that its score depends on."""
 
@@ -69,10 +75,7 @@ class ScoreTable:
         self._members = snapshot.files("members", owner)[0].scan()
         self._loads = snapshot.active_loads()
         self._stored = [file.scan() for file in snapshot.files("scores", owner)]
-        self._known = pl.Series(dtype=pl.UInt64)
-        for stored in self._stored:
-            self._known.append(stored.select("input_hash").collect().to_series())
-        self._still_true = self._known.clear()
+        self._still_true = pl.Series(dtype=pl.UInt64)
         self._new_parts: list[Path] = []
         self.markers = self._model.transform.markers
         self.changed_rows = 0
@@ -85,7 +88,10 @@ class ScoreTable:
         wanted = _with_reportability(self.markers)
         rows = batch.select(*_PERSON, *(name for name in batch.columns if name in wanted))
         hashes = rows.hash_rows().alias("input_hash")
-        is_known = hashes.is_in(self._known.implode())
+        known = self._still_true.clear()
+        for stored in self._stored:
+            known.append(_around(stored, rows).select("input_hash").collect().to_series())
+        is_known = hashes.is_in(known.implode())
         self._still_true.append(hashes.filter(is_known))
         if self._stored and is_known.all():
             return
@@ -97,7 +103,8 @@ class ScoreTable:
 
     def write(self) -> Path | None:
         """None where the stored file is still right."""
-        if not self._new_parts and len(self._still_true) == len(self._known):
+        stored_rows = sum(each.select(pl.len()).collect().item() for each in self._stored)
+        if not self._new_parts and len(self._still_true) == stored_rows:
             return None
         is_true = pl.col("input_hash").is_in(self._still_true.implode())
         parts = [
@@ -112,10 +119,8 @@ class ScoreTable:
 
     def _scored(self, rows: pl.DataFrame, map: Map | None) -> pl.DataFrame:
         clock = CLOCKS[self._version.clock]
-        members = (
-            rows.lazy().select("eid").join(self._members, "eid", "left", maintain_order="left")
-        )
-        slots = members.collect()["slot"]
+        members = _around(self._members, rows).collect()
+        slots = rows.select("eid").join(members, "eid", "left", maintain_order="left")["slot"]
         outside = "external" if clock.learns == "nothing" else "held_out"
         scores = score_frame(
             self._model, rows.with_columns(slots.fill_null(NOT_TRAINED_ON)), map=map

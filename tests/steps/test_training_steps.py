@@ -157,6 +157,23 @@ def test_a_load_rescores_only_its_changed_rows_and_unload_takes_that_back(
     pl.testing.assert_frame_equal(ask(copied, SCORES), before)
 
 
+def test_batches_change_no_score_and_new_deaths_rewrite_none(copied, tmp_path, monkeypatch):
+    monkeypatch.setattr("senesce.steps.score_table._CELLS_AT_ONCE", 50_000)
+    before, files = ask(copied, SCORES), "SELECT path FROM files WHERE kind = 'scores' ORDER BY 1"
+    with copied.publish() as transaction:
+        transaction.drop_files("scores")
+    assert len(score(copied)) == len(MAIN_CLOCKS)
+    pl.testing.assert_frame_equal(ask(copied, SCORES), before)
+
+    stored = ask(copied, files)
+    deaths = ask(copied, "SELECT eid FROM participants WHERE NOT died ORDER BY eid LIMIT 30")
+    deaths.with_columns(date_of_death=pl.lit("2021-06-15")).write_csv(tmp_path / "death.csv")
+    ingest(copied, [tmp_path / "death.csv"], quick_settings(copied.root))
+    assert [each.changed_rows for each in score(copied)] == [0] * len(MAIN_CLOCKS)
+    assert ask(copied, files).equals(stored)
+    assert score(copied) == []
+
+
 def test_a_setting_makes_a_version_and_going_back_reuses_the_old_one(copied):
     changed = quick_settings(copied.root, rsf={"n_estimators": 12})
     assert str(run(changed, clocks=["rsf"])[1]["rsf"].version) == "rsf@2"
