@@ -274,7 +274,7 @@ def find_leaves(
                 leaves[row] = node
         elif start < stop:
             splits.append((node, start, stop))
-            column, child = columns[j], np.int64(left[node])
+            column, child = columns[j], left[node]
             middle = start + _partition(column, threshold[node], rows[start:stop], spare)
             pending.append((child + 1, middle, stop))
             pending.append((child, start, middle))
